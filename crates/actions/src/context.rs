@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use stockade_command::Cancel;
 use stockade_policy::Plan;
+use stockade_sandbox::lock;
 
 use crate::Lane;
 use crate::answer::Rows;
@@ -18,17 +19,6 @@ use crate::error::{Error, Result, Step};
 const DEFAULT_OUTPUT: u64 = 1 << 20;
 /// How many skipped paths an answer names.
 const MAX_SKIPPED: usize = 100;
-
-/// Ends an action from another thread. An action that is cancelled undoes what it can.
-#[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
-
-impl Cancel {
-    /// Makes the actions that were given this, or a clone of it, fail soon with the code `cancelled`.
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
 
 pub(crate) struct Context<'a> {
     pub lane: &'a Lane,
@@ -46,7 +36,7 @@ impl<'a> Context<'a> {
 
     /// Every loop whose length the caller or a command decides asks this.
     pub fn go_on(&self) -> Result<()> {
-        if self.cancel.0.load(Ordering::Relaxed) {
+        if self.cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
         match self.deadline {
@@ -86,7 +76,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn note_skipped(&self, path: String) {
-        let mut skipped = self.skipped.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut skipped = lock(&self.skipped);
         skipped.insert(path);
         if skipped.len() > MAX_SKIPPED {
             skipped.pop_last();
@@ -94,7 +84,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn into_skipped(self) -> Vec<String> {
-        Vec::from_iter(self.skipped.into_inner().unwrap_or_else(PoisonError::into_inner))
+        Vec::from_iter(std::mem::take(&mut *lock(&self.skipped)))
     }
 
     /// The most bytes that a result may have.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use stockade_command::{Commons, DenialKind, PrivateFolders, Refusal};
+use stockade_command::{Cancel, Commons, DenialKind, PrivateFolders, Refusal};
 use stockade_policy::{Host, Plan, agent_settings};
 use stockade_sandbox::Repairs;
 
@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::disk::Unprivileged;
 use crate::error::Error;
 use crate::processes::Started;
-use crate::{Action, Answer, Cancel};
+use crate::{Action, Answer};
 
 /// A call of an action.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -24,7 +24,6 @@ mod text;
 mod tool;
 
 pub use answer::Answer;
-pub use context::Cancel;
 pub use lane::{Lane, Request};
 pub use manual::summary;
 pub use registry::{ACTIONS, Action};

@@ -84,6 +84,17 @@ impl Child {
         &self.parts.plan
     }
 
+    /// The command's process id as the host knows it. One that is over may have none.
+    pub fn id(&mut self) -> Result<Option<u32>, Error> {
+        Ok(self.tree.id()?)
+    }
+
+    /// For a program of the caller's own that only waits. Meanwhile, limits that are kept by measuring the
+    /// tree are looked at once a second.
+    pub fn set_idle(&self, is_idle: bool) {
+        self.tree.set_idle(is_idle);
+    }
+
     /// A way to end it while another thread waits for it.
     pub fn switch(&self) -> Switch {
         Switch(self.tree.stopper())

@@ -1,6 +1,6 @@
 //! What the commands of one server share.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use stockade_policy::Plan;
 
@@ -14,7 +14,7 @@ pub struct Commons(Arc<Mutex<Vec<Arc<Gateway>>>>);
 
 impl Commons {
     pub(crate) fn gateway(&self, plan: &Plan) -> Result<Arc<Gateway>, Error> {
-        let mut gateways = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut gateways = stockade_sandbox::lock(&self.0);
         if let Some(gateway) = gateways.iter().find(|gateway| gateway.fits(plan)) {
             return Ok(gateway.clone());
         }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cancel;
 mod child;
 mod command;
 mod commons;
@@ -17,6 +18,7 @@ mod suggestion;
 mod terminal;
 mod veto;
 
+pub use cancel::Cancel;
 pub use child::{Child, Switch};
 pub use command::{Command, current_host};
 pub use commons::Commons;

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{Shutdown, TcpListener};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use stockade_policy::reach::{LOCALHOST, Reach, Site, Upstream};
 use stockade_policy::{Host, Isolation, Network, Plan};
@@ -96,7 +96,7 @@ impl Gateway {
 
     /// Starts to serve, once it is known whose loopback the commands are on.
     fn serve(&self) -> Result<(), Error> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = stockade_sandbox::lock(&self.state);
         let Some(loopback) = self.loopback.as_ref().filter(|_| state.worker.is_none()) else { return Ok(()) };
         let mut services = Vec::new();
         if loopback.is_own() {

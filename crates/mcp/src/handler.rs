@@ -34,7 +34,7 @@ impl Connection {
             let (code, permission) = (&error["code"], &error["details"]["permission"]);
             let (command, name) = (arguments.get("cmd"), arguments.get("name"));
             let fields = json!({ "tool": tool, "command": command, "name": name, "code": code, "permission": permission });
-            self.door.core.record("withheld", fields)?;
+            self.door.core.record("withheld", fields, arguments)?;
         }
         Ok(())
     }

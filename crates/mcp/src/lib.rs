@@ -16,11 +16,12 @@ mod tools;
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
 use stockade_command::{Error, Refusal};
+use stockade_sandbox::lock;
 use stockade_server::{Core, Options};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
@@ -145,8 +146,4 @@ fn random_id() -> Result<String, Refusal> {
     let mut bytes = [0; 18];
     getrandom::fill(&mut bytes).map_err(io::Error::other).map_err(Error::io("get random bytes"))?;
     Ok(base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(bytes))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,14 +7,12 @@
 
 mod admit;
 pub mod broker;
-mod cancel;
 mod flow;
 mod host;
 mod lane;
 mod pool;
 mod request;
 
-pub use cancel::Cancel;
 pub use flow::{
     AddFlow, DeleteFlow, EditFlow, Flow, FlowList, FlowSummary, Parameter, ParameterType, Run, RunFlow,
     Saved, ShowFlow, TestFlow,
@@ -22,7 +20,8 @@ pub use flow::{
 pub use lane::{Grants, Lane, Options};
 pub use request::{COMMANDS, Provenance, Request, read_script};
 
-use stockade_command::{Error, Refusal};
+use stockade_command::{Cancel, Error, Refusal};
+use stockade_sandbox::lock;
 
 fn denied(reason: impl std::fmt::Display) -> Refusal {
     Error::Denied(format!("policy denied: {reason}")).into()
@@ -30,11 +29,6 @@ fn denied(reason: impl std::fmt::Display) -> Refusal {
 
 fn invalid(message: impl Into<String>) -> Refusal {
     Error::Usage(message.into()).into()
-}
-
-/// Nothing here is left half changed by a panic.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use std::time::Duration;
 use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use stockade_policy::reach::{Site, Upstream};
+use stockade_sandbox::lock;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, oneshot};
@@ -16,7 +17,6 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
 use crate::head::MAX_HEAD;
-use crate::ticket::lock;
 use crate::{judge, socks};
 
 /// How long an address has to itself before the next is tried as well.

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use stockade_policy::reach::{Reach, Site};
+use stockade_sandbox::lock;
 
 use crate::dial::{Route, Upstreams};
 use crate::judge::{self, Blocked, Failure};
@@ -33,10 +34,6 @@ pub struct Ticket {
 pub(crate) struct Guest<'a> {
     proxy: &'a Proxy,
     record: Record,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Proxy {

@@ -8,11 +8,13 @@ mod error;
 mod git;
 #[cfg(not(target_os = "linux"))]
 mod host_loopback;
+mod lock;
 #[cfg(unix)]
 mod mode;
 mod names;
 mod promise;
 mod remove;
+mod spelling;
 #[cfg(unix)]
 mod unix;
 
@@ -40,10 +42,12 @@ use stockade_policy::Plan;
 pub use ending::{Denial, DenialKind, End, Ending, Limit, quoted};
 pub use error::Error;
 pub use git::Repairs;
+pub use lock::lock;
 pub use names::look_up;
 pub use os::{Loopback, Stopper, Tree, attempts, enforcement, spawn};
 pub use promise::{Enforcement, Promise};
 pub use remove::remove_tree;
+pub use spelling::folded;
 #[cfg(unix)]
 pub use unix::job_control::pass_on_interrupt;
 #[cfg(windows)]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use stockade_command::{Commons, Error, PrivateFolders, Refusal, current_host};
 use stockade_policy::{Host, Plan, Policy, covers};
 use stockade_powershell as scripts;
@@ -173,9 +173,10 @@ impl Core {
         Ok(self.policy.denies_writing(path, &self.shared.workspace, self.host()).map_err(Error::from)?)
     }
 
-    /// Adds a door's own event to the audit log. `fields` is an object.
-    pub fn record(&self, event: &str, fields: Value) -> Result<(), Refusal> {
-        self.shared.audit.write(event, fields)
+    /// Adds a door's own event to the audit log. `fields` is an object. `arguments` are those of the call that
+    /// it is about, whose secret variables are kept out of the line.
+    pub fn record(&self, event: &str, fields: Value, arguments: &Map<String, Value>) -> Result<(), Refusal> {
+        self.shared.audit.write_about(event, fields, arguments)
     }
 
     /// Ends all that is running, and refuses whatever comes later.

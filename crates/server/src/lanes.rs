@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use stockade_actions::{self as actions, Action};
-use stockade_command::{Outcome, Refusal};
+use stockade_command::{Cancel, Outcome, Refusal};
 use stockade_policy::config::Config;
 use stockade_powershell::{
     self as scripts, AddFlow, DeleteFlow, EditFlow, Flow, FlowList, RunFlow, Saved, ShowFlow, TestFlow,
@@ -31,11 +31,8 @@ impl Core {
         };
         self.logged(Lane::Action, what, control, |entry| {
             let (lane, plan) = (lock(&self.shared.actions).clone().ok_or_else(stopping)?, self.plan()?);
-            let cancel = actions::Cancel::default();
-            let stop = cancel.clone();
-            control.stop_by(move || stop.cancel());
             entry.begin(Some(&plan))?;
-            lane.run(request, &plan, &cancel)
+            lane.run(request, &plan, &control.as_cancel())
         })
     }
 
@@ -139,14 +136,11 @@ impl Core {
         &self,
         what: impl FnOnce() -> Value,
         control: &Control,
-        work: impl FnOnce(&scripts::Lane, &scripts::Cancel) -> Result<T, Refusal>,
+        work: impl FnOnce(&scripts::Lane, &Cancel) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         self.logged(Lane::Script, what, control, |entry| {
-            let cancel = scripts::Cancel::default();
-            let stop = cancel.clone();
-            control.stop_by(move || stop.cancel());
             entry.begin(None)?;
-            work(&self.shared.scripts, &cancel)
+            work(&self.shared.scripts, &control.as_cancel())
         })
     }
 

@@ -11,17 +11,12 @@ mod lanes;
 pub mod rpc;
 mod run;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use stockade_command::Refusal;
+use stockade_sandbox::lock;
 
 pub use crate::core::{Core, Lane, Options};
 pub use run::{Control, Input, Program, Request, Run, Signal, Stream};
 pub use stockade_policy::narrow::Narrowing;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn refusal(code: &'static str, message: impl Into<String>) -> Refusal {
     Refusal { code, message: message.into(), retryable: false }

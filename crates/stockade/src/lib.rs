@@ -24,8 +24,8 @@ pub mod doctor;
 
 pub use stockade_actions as action;
 pub use stockade_command::{
-    Answers, Child, Cleaned, Command, Commons, Denial, DenialKind, Error, Explanation, Limit, Outcome,
-    Refusal, Report, Status, Stdio, Switch, Terminal, WindowSize, clean, connect_streams, printable,
+    Answers, Cancel, Child, Cleaned, Command, Commons, Denial, DenialKind, Error, Explanation, Limit,
+    Outcome, Refusal, Report, Status, Stdio, Switch, Terminal, WindowSize, clean, connect_streams, printable,
 };
 pub use stockade_policy::reach::HostRule;
 pub use stockade_policy::{Access, Isolation, Network, Plan, Policy, Seconds, Size, Variable};

@@ -1,27 +1,17 @@
 //! A file can have more names than one. Rules must hold under each.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::io;
 
-use unicode_normalization::UnicodeNormalization;
-
 use super::Folder;
 
-/// One spelling for all the names that some file system takes for the same.
-pub(super) fn folded(name: &OsStr) -> String {
-    let name = name.to_string_lossy();
-    let name = name.trim_end_matches(['.', ' ']);
-    if name.is_ascii() {
-        return name.to_ascii_lowercase();
-    }
-    let is_ignored_by_hfs = |c: &char| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
-    // By way of upper case, so that the long s and the sharp s meet their plain twins.
-    let letters = name.nfd().filter(|c| !is_ignored_by_hfs(c)).flat_map(char::to_lowercase);
-    letters.flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfd().collect()
+pub(super) fn folded(name: &OsStr) -> Cow<'_, [u8]> {
+    stockade_sandbox::folded(name.as_encoded_bytes())
 }
 
 pub(super) fn is_git(name: &OsStr) -> bool {
-    folded(name) == ".git"
+    *folded(name) == *b".git"
 }
 
 /// Whether Windows would take `name` for a stream, a device or another file.
@@ -74,21 +64,6 @@ fn is_twin(real: Option<&OsStr>, name: &OsStr) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn other_spellings_meet() {
-        for (one, other) in [
-            (".git", ".GIT"),
-            (".git", ".git. "),
-            (".git", ".g\u{200c}it"),
-            ("hooks", "hoo\u{212a}\u{17f}"),
-            ("caf\u{e9}", "CAFE\u{301}"),
-            ("strasse", "STRA\u{1e9e}E"),
-        ] {
-            assert_eq!(folded(one.as_ref()), folded(other.as_ref()), "{other}");
-        }
-        assert!(!is_git(".github".as_ref()));
-    }
 
     #[test]
     fn streams_and_devices_are_no_names_on_windows() {

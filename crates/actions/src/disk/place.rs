@@ -68,7 +68,7 @@ impl Place {
             return Err(Error::Denied(format!("{self} shows processes, and is closed to actions")));
         }
         let mut scope = self.scope.clone();
-        if scope.access == Access::Write && bare::is_laid_out(&dir, "") {
+        if scope.access == Access::Write && bare::is_laid_out(&dir, b"") {
             scope.leave_to_git();
         }
         let (parent, depth) = (Some(self.folder.clone()), self.folder.depth + 1);

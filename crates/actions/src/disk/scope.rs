@@ -21,7 +21,7 @@ const APART: &[&str] = match (cfg!(target_os = "macos"), cfg!(unix)) {
 /// A path that the plan names.
 struct Mark {
     /// Each of its names, as it is and folded.
-    names: Vec<(OsString, String)>,
+    names: Vec<(OsString, Vec<u8>)>,
     effect: Effect,
 }
 
@@ -67,7 +67,7 @@ impl Scope {
 
     fn with<'a>(marks: impl Iterator<Item = (&'a Path, Effect)>) -> Scope {
         let mark = |(path, effect): (&Path, Effect)| {
-            let names = path.iter().map(|name| (name.into(), folded(name))).collect();
+            let names = path.iter().map(|name| (name.into(), folded(name).into())).collect();
             (Arc::new(Mark { names, effect }), true)
         };
         Scope {
@@ -94,7 +94,7 @@ impl Scope {
             return child;
         }
         let (twin, mut carve_outs) = (folded(name), Vec::new());
-        for (mark, was_exact) in self.ahead.iter().filter(|(mark, _)| mark.names[self.depth].1 == twin) {
+        for (mark, was_exact) in self.ahead.iter().filter(|(mark, _)| mark.names[self.depth].1 == *twin) {
             let is_exact = *was_exact && mark.names[self.depth].0 == name;
             if mark.names.len() > child.depth {
                 child.ahead.push((mark.clone(), is_exact));

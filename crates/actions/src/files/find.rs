@@ -1,7 +1,7 @@
 //! Searches a tree on several threads, and gives the matches in the order of one.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -10,6 +10,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder};
 use serde_json::json;
 use serde_json::value::RawValue;
 use stockade_policy::Access;
+use stockade_sandbox::lock;
 
 use crate::Answer;
 use crate::answer::json;
@@ -122,7 +123,7 @@ struct Search<'a> {
 impl Search<'_> {
     fn work(&self, queue: &Mutex<Queue>, matcher: &RegexMatcher) -> Vec<Batch> {
         let (mut searcher, mut batches) = (searcher(), Vec::new());
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next(self.context);
+        let next = || lock(queue).next(self.context);
         while self.found.load(Relaxed) <= self.context.room()
             && let Some((number, files)) = next()
         {

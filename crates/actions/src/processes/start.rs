@@ -1,15 +1,12 @@
 //! Starts a program, through the command lane.
 
 use std::ffi::OsStr;
-use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf, is_separator};
-use std::time::{Duration, Instant};
 
 use serde_json::json;
-use stockade_command::{Child, Command, Stdio};
+use stockade_command::{Command, Stdio};
 use stockade_policy::Access;
 
-use super::Process;
 use crate::Answer;
 use crate::context::Context;
 use crate::disk::{Last, mode_of};
@@ -17,11 +14,7 @@ use crate::error::{Error, Result};
 use crate::parameters::{given, parameters};
 use crate::registry::Perform;
 
-/// The variable by which a program is told from other new processes.
-const MARK: &str = "STOCKADE_PROCESS";
-/// After this, it is taken to have cleared its variables, and to be the first new program that was seen.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// The id of a program that was over before it was seen. No system gives it to a process.
+/// The id of a program that was over before its id was asked for. No system gives it to a process.
 const ENDED: u32 = i32::MAX as u32;
 
 parameters! {
@@ -42,29 +35,11 @@ impl Perform for StartProcess {
         if let Some(commons) = &context.lane.commons {
             command.share(commons);
         }
-        let (before, mark) = (Process::programs("")?, format!("{:016x}", RandomState::new().hash_one(0)));
-        let mut child = command.env(MARK, &mark).spawn()?;
-        let id = identify(context, &mut child, &format!("{MARK}={mark}"), &before)?;
+        let mut child = command.spawn()?;
+        let id = child.id()?.unwrap_or(ENDED);
         context.lane.started.adopt(child, id)?;
         Ok(Answer::of(json!({ "id": id })))
     }
-}
-
-/// The program's id on the host. Within its sandbox it may have another, and other runs may be starting too.
-fn identify(context: &Context, child: &mut Child, mark: &str, before: &[(u32, bool)]) -> Result<u32> {
-    let (start, mut id, mut first) = (Instant::now(), None, None);
-    context.until(Duration::MAX, || {
-        let programs = Process::programs(mark)?;
-        let mut new = programs.iter().filter(|(id, _)| !before.iter().any(|old| old.0 == *id));
-        first = first.or(new.clone().next().map(|program| program.0));
-        let marked = new.find(|program| program.1).map(|program| program.0);
-        // While it executes another program its variables are blank, and a child could pass for it.
-        let earlier = std::mem::replace(&mut id, marked.or(first.filter(|_| start.elapsed() > PATIENCE)));
-        let is_over = child.try_wait()?.is_some();
-        id = if is_over { earlier } else { id };
-        Ok(is_over || id.is_some() && id == earlier)
-    })?;
-    Ok(id.unwrap_or(ENDED))
 }
 
 impl StartProcess {

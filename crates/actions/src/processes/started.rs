@@ -6,12 +6,13 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use stockade_command::{Child, Switch};
 use stockade_policy::Plan;
+use stockade_sandbox::lock;
 
 use crate::error::{Result, Step};
 
@@ -81,7 +82,7 @@ impl Started {
     }
 
     fn runs(&self) -> MutexGuard<'_, Runs> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

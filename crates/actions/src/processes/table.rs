@@ -1,9 +1,11 @@
 //! The system's live processes. Their command lines and variables may hold secrets, and are never shown.
 
+#[cfg(not(target_os = "linux"))]
 use std::io;
 use std::time::Duration;
 
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+#[cfg(not(target_os = "linux"))]
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::error::{Result, Step};
 
@@ -18,32 +20,6 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    /// The programs beneath this process, parents first, and whether each has `variable` as its `NAME=VALUE`.
-    /// The sandbox's own processes are left out: they are copies of this one, with its command line.
-    pub fn programs(variable: &str) -> Result<Vec<(u32, bool)>> {
-        let nothing = ProcessRefreshKind::nothing().without_tasks();
-        let mut system = look_for(ProcessesToUpdate::All, nothing)?;
-        let (mut others, mut family) =
-            (Vec::from_iter(system.processes().values()), vec![Pid::from_u32(std::process::id())]);
-        let mut next = 0;
-        while let Some(&parent) = family.get(next) {
-            family.extend(
-                others
-                    .extract_if(.., |other| other.parent() == Some(parent) && other.pid() != parent)
-                    .map(|child| child.pid()),
-            );
-            next += 1;
-        }
-        let facts = nothing.with_cmd(UpdateKind::Always).with_environ(UpdateKind::Always);
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&family), true, facts);
-        let own = system.process(family[0]).map(|own| own.cmd());
-        let all = family.iter().filter_map(|id| system.process(*id));
-        let programs = all.filter(|process| !process.cmd().is_empty() && Some(process.cmd()) != own);
-        Ok(programs
-            .map(|program| (program.pid().as_u32(), program.environ().iter().any(|known| known == variable)))
-            .collect())
-    }
-
     /// Its name, with and without `.exe`.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let stem = self.name.rsplit_once('.').filter(|(_, end)| end.eq_ignore_ascii_case("exe"));
@@ -116,11 +92,8 @@ impl Process {
 
 #[cfg(not(target_os = "linux"))]
 fn look(which: ProcessesToUpdate) -> Result<System> {
-    look_for(which, ProcessRefreshKind::nothing().without_tasks().with_cpu().with_memory())
-}
-
-fn look_for(which: ProcessesToUpdate, facts: ProcessRefreshKind) -> Result<System> {
     let mut system = System::new().map_err(io::Error::other).step("list", "the processes")?;
+    let facts = ProcessRefreshKind::nothing().without_tasks().with_cpu().with_memory();
     system.refresh_processes_specifics(which, true, facts);
     Ok(system)
 }

@@ -98,7 +98,7 @@ impl Person<'_> {
         let is_lasting = is_approved && remember.unwrap_or(proposes_lasting);
         let needs = Vec::from_iter(needs.iter().map(Need::to_string));
         let fields = json!({ "tool": tool, "needs": needs, "approved": is_approved, "lasting": is_lasting });
-        self.connection.door.core.record("asked", fields)?;
+        self.connection.door.core.record("asked", fields, self.arguments)?;
         let declined =
             || Stop::new("PERMISSION_DENIED", "permission", "the user declined; do not try it another way");
         is_approved.then_some(is_lasting).ok_or_else(declined)

@@ -139,6 +139,7 @@ impl PowerShell {
                 return Err(not_started(&reply));
             }
         }
+        self.child.set_idle(true);
         Ok(self)
     }
 
@@ -158,6 +159,7 @@ impl PowerShell {
     /// Runs the host's one script.
     pub fn run(&mut self, job: Job, cancel: &Cancel) -> Result<Reply, Refusal> {
         cancel.arm(self.child.switch());
+        self.child.set_idle(false);
         let reply = self.set_up()?.map_or_else(|| self.exchange(job, true), Ok)?;
         // Without the syntax rules there are no denials, and a script could make one up after it has run.
         match reply.verdict.as_ref().and_then(|verdict| verdict.strip_prefix("denied ")) {

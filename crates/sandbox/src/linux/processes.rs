@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::fs;
 use std::io::Read;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
 
 use rustix::io::Errno;
@@ -20,6 +21,11 @@ pub(super) fn read_proc(path: String) -> Option<String> {
 /// The value after `name` in a file of lines such as `Tgid:\t7`.
 pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.split('\n').find_map(|line| line.strip_prefix(name)?.split_whitespace().next())
+}
+
+/// The id here of the process that a pidfd stands for, unless that has been reaped.
+pub(super) fn id_of(handle: OwnedFd) -> Option<u32> {
+    field(&read_proc(format!("/proc/self/fdinfo/{}", handle.as_raw_fd()))?, "Pid:")?.parse().ok()
 }
 
 /// The fields of `/proc/PID/stat` that matter here.

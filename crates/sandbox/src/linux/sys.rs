@@ -7,21 +7,18 @@ use std::path::Path;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::{Arc, OnceLock};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 use rustix::thread::CpuSet;
+
+pub(super) use crate::lock;
 
 /// The major device number of `/dev/pts/N`.
 pub(super) const PSEUDO_TERMINALS: u32 = 136;
 
 /// The file system of pipes that have no name.
 pub(super) const PIPEFS_MAGIC: i64 = 0x5049_5045;
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Turns a C call's -1 into its error.
 pub(super) fn check(result: impl Into<i64>) -> Result<i64> {

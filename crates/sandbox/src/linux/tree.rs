@@ -16,7 +16,7 @@ use super::message::{Channel, Event, Failure, Request, Step};
 use super::ruleset::Abi;
 use super::seccomp::Duties;
 use super::spares::{Basis, Spare, Spares};
-use super::{namespaces, refusals, supervisor, warden};
+use super::{namespaces, processes, refusals, supervisor, warden};
 use crate::git::{Repairs, mend_all};
 use crate::{End, Ending, Error, Launch};
 
@@ -29,6 +29,8 @@ pub struct Tree {
     own_session: bool,
     job_control: JobControl,
     state: State,
+    id: Option<u32>,
+    is_asking: bool,
     warden: Option<Warden>,
     plan: Plan,
     started: Instant,
@@ -164,11 +166,29 @@ impl Tree {
             own_session: launch.own_session,
             job_control,
             state: State::Running,
+            id: None,
+            is_asking: false,
             warden: Some(warden),
             plan: launch.plan.clone(),
             started: Instant::now(),
             _cgroup: cgroup,
         }
+    }
+
+    /// The command's process id on the host, unless it is over.
+    pub fn id(&mut self) -> Result<Option<u32>, Error> {
+        self.channel.send(&Request::Identify);
+        self.is_asking = true;
+        while self.is_asking && matches!(self.state, State::Running) {
+            self.has_news(None);
+            self.try_wait()?;
+        }
+        Ok(self.id)
+    }
+
+    /// While it is idle, the tree is measured against its limits only once a second.
+    pub fn set_idle(&self, is_idle: bool) {
+        self.channel.send(&Request::Idle(is_idle));
     }
 
     /// What confines it.
@@ -210,6 +230,15 @@ impl Tree {
                 None => State::WardenDied(None),
                 Some(Event::Stopped(signal)) => {
                     self.job_control.follow_stop(signal, &self.channel);
+                    continue;
+                }
+                Some(Event::Command(own)) => {
+                    let handle = gifts.as_mut().and_then(Vec::pop);
+                    self.id = match self.isolation {
+                        Isolation::Namespaces => handle.and_then(processes::id_of),
+                        _ => Some(own as u32),
+                    };
+                    self.is_asking = false;
                     continue;
                 }
                 Some(Event::Started | Event::Continued) => continue,

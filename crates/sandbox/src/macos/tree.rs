@@ -24,6 +24,7 @@ pub struct Tree {
     mark: Mark,
     warden: Pid,
     is_reaped: bool,
+    id: Option<u32>,
     state: State,
 }
 
@@ -67,11 +68,26 @@ impl Tree {
         let warden = unsafe { sys::fork(|| warden::run(&orders)) }.map_err(failed("start a process"))?;
         drop(orders);
         let stopper = Stopper { channel: Arc::new(ours), own_session: launch.own_session };
-        let mut tree = Tree { stopper, job_control, mark, warden, is_reaped: false, state: State::Starting };
+        let mut tree =
+            Tree { stopper, job_control, mark, warden, is_reaped: false, id: None, state: State::Starting };
         while matches!(tree.state, State::Starting) {
             tree.listen(HEARTBEAT);
         }
         tree.ending().map(|_| tree)
+    }
+
+    /// The command's process id on the host, unless it is over.
+    pub fn id(&mut self) -> Result<Option<u32>, Error> {
+        self.stopper.channel.ask(Request::Identify);
+        while self.id.is_none() && self.ending()?.is_none() {
+            self.listen(HEARTBEAT);
+        }
+        Ok(self.id)
+    }
+
+    /// While it is idle, the tree is measured against its limits only once a second.
+    pub fn set_idle(&self, is_idle: bool) {
+        self.stopper.channel.ask(Request::Idle(is_idle));
     }
 
     /// What confines it.
@@ -128,6 +144,7 @@ impl Tree {
         };
         match event {
             Some(Event::Started | Event::Continued) => self.state = State::Running,
+            Some(Event::Command(id)) => self.id = Some(id as u32),
             Some(Event::Stopped(signal)) => self.job_control.follow_stop(signal, &channel, self.warden),
             Some(Event::Ended(ending)) => self.finish(State::Ended(ending)),
             Some(Event::Failed(failure)) if matches!(self.state, State::Starting) => {

@@ -1,10 +1,14 @@
 //! What the caller and the warden say to each other.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{End, Ending};
+
+/// The pause between two measurements of a tree that its caller has called idle.
+pub(crate) const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// From the caller. Closing the channel ends the run too.
 #[derive(Debug, Serialize, Deserialize)]
@@ -16,6 +20,10 @@ pub(crate) enum Request {
     },
     /// Give the terminal to the command's process group.
     Foreground,
+    /// Answer with [`Event::Command`].
+    Identify,
+    /// Whether to measure the tree only every [`IDLE_INTERVAL`].
+    Idle(bool),
 }
 
 /// From the warden.
@@ -25,6 +33,8 @@ pub(crate) enum Event {
     Failed(Failure),
     Stopped(i32),
     Continued,
+    /// The command's id as the warden sees it. From a PID namespace, a pidfd comes along.
+    Command(i32),
     Ended(Ending),
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use stockade_command::{Error, Refusal};
 use stockade_policy::config::Config;
@@ -101,6 +101,19 @@ impl Audit {
         // One write, so that the lines of servers that share the file do not mix.
         let written = lock(&log.file).write_all(format!("{line}\n").as_bytes());
         Ok(written.map_err(Error::io(format_args!("write the audit log {}", log.path.display())))?)
+    }
+
+    /// [`write`](Self::write), without the secrets in the objects among a call's `arguments`.
+    pub fn write_about(
+        &self,
+        event: &str,
+        mut fields: Value,
+        arguments: &Map<String, Value>,
+    ) -> Result<(), Refusal> {
+        if self.0.is_some() {
+            Secrets::within(arguments.values()).hide_values(&mut fields);
+        }
+        self.write(event, fields)
     }
 
     /// A short name for `plan`. The first time, a line says what it stands for.

@@ -41,10 +41,27 @@ impl Secrets {
             let is_named = looks_secret(format!("{name}=").as_bytes());
             value.len() >= SHORTEST && (is_named || (value.contains("://") && looks_secret(value.as_bytes())))
         };
-        let mut values: Vec<String> =
-            variables.filter(is_secret).flat_map(|(_, value)| [value.into(), quoted(value)]).collect();
+        // As it is, and as it stands in a longer word that has been quoted.
+        let forms = |(_, value): (&str, &str)| {
+            let word = quoted(&format!(" {value} "));
+            [value.into(), word[2..word.len() - 2].to_owned()]
+        };
+        let mut values: Vec<String> = variables.filter(is_secret).flat_map(forms).collect();
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Secrets(values)
+    }
+
+    /// The same among the members of objects, however deep they lie.
+    pub fn within<'a>(values: impl Iterator<Item = &'a Value>) -> Secrets {
+        let (mut ahead, mut texts) = (Vec::from_iter(values), Vec::new());
+        while let Some(value) = ahead.pop() {
+            ahead.extend(value.as_array().into_iter().flatten());
+            for (name, member) in value.as_object().into_iter().flatten() {
+                texts.extend(member.as_str().map(|text| (name.as_str(), text)));
+                ahead.push(member);
+            }
+        }
+        Secrets::among(texts.into_iter())
     }
 
     pub fn hide_values(&self, value: &mut Value) {

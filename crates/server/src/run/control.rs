@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use stockade_command::{Child, Error, Refusal, Switch, Terminal, WindowSize};
+use stockade_command::{Cancel, Child, Error, Refusal, Switch, Terminal, WindowSize};
 
 use super::Input;
 use crate::{busy, invalid, lock, refusal};
@@ -73,8 +73,8 @@ pub struct Control(Arc<(Mutex<State>, Condvar)>);
 struct State {
     switch: Option<Switch>,
     terminal: Option<Terminal>,
-    /// What ends the work of a lane that has no switch.
-    stop: Option<Box<dyn Fn() + Send>>,
+    /// Any order ends the work of a lane that has no switch.
+    cancel: Cancel,
     early_orders: Vec<Order>,
     early_size: Option<WindowSize>,
     is_paused: bool,
@@ -104,21 +104,17 @@ impl Control {
 
     fn order(&self, order: Order) {
         let state = &mut *self.state();
-        match (&state.switch, &state.stop) {
-            (Some(switch), _) => order.give(switch),
-            (_, Some(stop)) => stop(),
-            _ if state.early_orders.contains(&order) => {}
-            _ => state.early_orders.push(order),
+        state.cancel.cancel();
+        match &state.switch {
+            Some(switch) => order.give(switch),
+            None if state.early_orders.contains(&order) => {}
+            None => state.early_orders.push(order),
         }
     }
 
-    /// Makes every order, past or to come, call `stop`.
-    pub(crate) fn stop_by(&self, stop: impl Fn() + Send + 'static) {
-        let mut state = self.state();
-        if !state.early_orders.is_empty() {
-            stop();
-        }
-        state.stop = Some(Box::new(stop));
+    /// What a script or an action runs with.
+    pub(crate) fn as_cancel(&self) -> Cancel {
+        self.state().cancel.clone()
     }
 
     /// Stops or resumes the reading of output. A command blocks once its pipe is full, and what is left

@@ -135,3 +135,29 @@ fn a_server_cancels_a_wait_and_takes_its_programs_with_it() {
         world.assert_no_process_is_left();
     });
 }
+
+#[test]
+fn programs_that_start_together_each_get_their_own_id() {
+    each(|world| {
+        let mut server = world.spawn(&mut world.command(&world.stockade_words("serve", "")));
+        for id in 600..608 {
+            let parameters = json!({ "path": "env", "arguments": format!("-i sleep {id}") });
+            let params = json!({ "name": "startProcess", "parameters": parameters, "confirmed": true });
+            server.send(format!(
+                "{}\n",
+                json!({ "jsonrpc": "2.0", "id": id, "method": "action", "params": params })
+            ));
+        }
+        for _ in 600..608 {
+            let started: Value = serde_json::from_str(&server.expect("\n")).unwrap();
+            let line = format!("/proc/{}/cmdline", started["result"]["value"]["id"]);
+            let expected = format!("sleep\0{}\0", started["id"]);
+            assert!(
+                eventually(|| std::fs::read_to_string(&line).is_ok_and(|line| line == expected)),
+                "{started}"
+            );
+        }
+        world.finish(server);
+        world.assert_no_process_is_left();
+    });
+}

@@ -225,3 +225,14 @@ fn an_answer_by_round_trip_counts_once_and_for_its_own_call() {
         assert!(!world.exists("a"));
     });
 }
+
+#[test]
+fn the_log_of_a_withheld_call_holds_none_of_its_secret_variables() {
+    once(|world| {
+        let mut client = Client::answering(world, "--audit-log @home/log", no());
+        let call = json!({ "cmd": format!("rm -r {SECRET}"), "env": { "API_KEY": SECRET } });
+        assert_eq!(client.call("exec_command", call)["ok"], false);
+        let log = world.read("@home/log");
+        assert!(log.contains(r#""command":"rm -r [redacted]""#) && !log.contains(SECRET), "{log}");
+    });
+}

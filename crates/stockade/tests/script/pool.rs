@@ -103,3 +103,14 @@ fn a_ready_host_denies_times_out_and_is_cancelled_like_any_other() {
         assert!(server.0.expect("\n").contains("cancelled"));
     });
 }
+
+#[test]
+fn a_ready_host_keeps_its_memory_limit() {
+    each_isolation(|world| {
+        world.configure("defaultGrant = 'a'\n[powershell.grants.a]\nmemory = '300M'");
+        let mut server = world.serve("--grant a");
+        wait_until_ready(world);
+        let outcome = server.script("$a = 'x' * 200MB; Start-Sleep 300", json!({}));
+        assert_eq!((&outcome["status"], &outcome["limit"]), (&json!("limitExceeded"), &json!("memory")));
+    });
+}

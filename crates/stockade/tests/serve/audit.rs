@@ -53,6 +53,8 @@ fn it_holds_no_secrets_and_is_added_to() {
             json!({ "command": "cat - file; cat file >&2", "stdin": SECRET, "env": { "PLAIN": SECRET } }),
         );
         client.prints(json!({ "argv": ["true", SECRET], "env": { "API_KEY": SECRET } }));
+        let quote = format!("it's {SECRET}");
+        client.prints(json!({ "argv": ["true", format!("say {quote}!")], "env": { "API_KEY": quote } }));
         client.sh(&format!(": --password {SECRET} https://ada:{SECRET}@example.test"));
         let write = json!({ "name": "writeFile", "parameters": { "path": "new", "content": SECRET }, "confirmed": true });
         client.call("action", write);
@@ -62,7 +64,7 @@ fn it_holds_no_secrets_and_is_added_to() {
         client.refused("action", wrong, "invalidRequest");
         let log = world.read("@home/audit.jsonl");
         assert!(!log.contains(SECRET), "{log}");
-        assert_eq!((events(world, "server").len(), events(world, "end").len()), (2, 6));
+        assert_eq!((events(world, "server").len(), events(world, "end").len()), (2, 7));
         assert_eq!(world.path("@home/audit.jsonl").metadata().unwrap().mode() & 0o777, 0o600);
     });
 }

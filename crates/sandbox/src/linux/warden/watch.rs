@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitOptions, wait};
+use rustix::process::{Pid, PidfdFlags, WaitOptions, pidfd_open, wait};
 
 use super::{Orders, Run, sampler};
 use crate::End;
@@ -14,6 +14,7 @@ use crate::linux::message::{Event, Request};
 use crate::linux::namespaces::Lookout;
 use crate::linux::processes;
 use crate::linux::sys::{self, Signals};
+use crate::unix::message::IDLE_INTERVAL;
 
 /// `None` means that the caller is gone, or that the warden cannot go on watching.
 pub(super) fn until_the_end(
@@ -25,6 +26,7 @@ pub(super) fn until_the_end(
     let children = Signals::of(&[libc::SIGCHLD]).descriptor().ok()?;
     let deadline = limits.timeout.map(|timeout| Instant::now() + timeout);
     let mut next_sample = sampler::is_needed(limits).then(|| Instant::now() + sampler::INTERVAL);
+    let mut interval = sampler::INTERVAL;
     loop {
         let caller = orders.caller.unwrap_or(orders.channel.as_fd());
         let listener = run.supervisor.as_ref().map_or(children.0.as_fd(), AsFd::as_fd);
@@ -54,6 +56,15 @@ pub(super) fn until_the_end(
                 Request::Signal { number, whole_group } => {
                     signal(orders.group, run.command, number, whole_group)
                 }
+                Request::Identify => {
+                    let handle = Pid::from_raw(run.command).map(|pid| pidfd_open(pid, PidfdFlags::empty()));
+                    let handle = handle.and_then(Result::ok);
+                    orders.channel.send_with(&Event::Command(run.command), handle.as_slice()).ok()?;
+                }
+                Request::Idle(is_idle) => {
+                    interval = if is_idle { IDLE_INTERVAL } else { sampler::INTERVAL };
+                    next_sample = next_sample.map(|next| next.min(Instant::now() + interval));
+                }
                 Request::Foreground => drop(
                     run.terminal
                         .as_ref()
@@ -80,7 +91,7 @@ pub(super) fn until_the_end(
                 return Some(End::LimitExceeded(limit));
             }
             // A large tree takes long to measure, and gets no more than a fifth of a CPU for it.
-            next_sample = Some(Instant::now() + sampler::INTERVAL.max(4 * began.elapsed()));
+            next_sample = Some(Instant::now() + interval.max(4 * began.elapsed()));
         }
     }
 }

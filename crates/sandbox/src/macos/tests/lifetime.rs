@@ -34,6 +34,9 @@ fn a_timeout_ends_the_tree_and_spares_another_run() {
         assert_eq!(site.run(policy, &format!("{DAEMON}; sleep 300 | cat")).end, End::TimedOut);
         assert!(is_gone(site.pid("daemon")) && !is_gone(other.pid("daemon")));
         assert_eq!((spared.try_wait().unwrap(), spared.isolation()), (None, Isolation::Seatbelt));
+        spared.set_idle(true);
+        let id = spared.id().unwrap().unwrap();
+        assert!(!is_gone(id as i32));
         drop(spared);
         assert!(is_gone(other.pid("daemon")));
     });

@@ -11,7 +11,7 @@ use crate::macos::members::Census;
 use crate::macos::signals::Mask;
 use crate::macos::{darwin, job_control, sys};
 use crate::unix::job_control::Group;
-use crate::unix::message::{Event, Request};
+use crate::unix::message::{Event, IDLE_INTERVAL, Request};
 use crate::{End, Limit};
 
 /// The pause between two measurements of memory and processes.
@@ -38,6 +38,7 @@ impl<'a> Watch<'a> {
         let is_sampled = limits.memory.is_some() || limits.max_processes.is_some();
         let (started, mut sampled) = (Instant::now(), Instant::now());
         let mut census = Census::new(self.orders.mark);
+        let mut interval = SAMPLING_INTERVAL;
         while self.caller_lives() {
             while self.run.children.take().is_some() {}
             if let Some(end) = self.follow_command() {
@@ -48,13 +49,13 @@ impl<'a> Watch<'a> {
             if time_left.is_zero() {
                 return Some(End::TimedOut);
             }
-            if is_sampled && sampled.elapsed() >= SAMPLING_INTERVAL {
+            if is_sampled && sampled.elapsed() >= interval {
                 if let Some(limit) = self.exceeded(&mut census) {
                     return Some(End::LimitExceeded(limit));
                 }
                 sampled = Instant::now();
             }
-            let patience = time_left.min(if is_sampled { SAMPLING_INTERVAL } else { HEARTBEAT });
+            let patience = time_left.min(if is_sampled { interval.min(HEARTBEAT) } else { HEARTBEAT });
             let await_news = || sys::await_input(channel.as_fd(), Some(self.run.children.as_fd()), patience);
             if Mask::all().except(libc::SIGCHLD).during(await_news) {
                 match channel.receive()? {
@@ -62,6 +63,12 @@ impl<'a> Watch<'a> {
                     Word::Request(Request::Stop(end)) => return Some(end),
                     Word::Request(Request::Signal { number, whole_group }) => {
                         self.signal(number, whole_group)
+                    }
+                    Word::Request(Request::Identify) => {
+                        channel.send(&Event::Command(self.run.command.as_raw_pid()))
+                    }
+                    Word::Request(Request::Idle(is_idle)) => {
+                        interval = if is_idle { IDLE_INTERVAL } else { SAMPLING_INTERVAL }
                     }
                     Word::Request(Request::Foreground) => {
                         self.run.terminal.iter().for_each(|tty| job_control::hand_over(tty, self.run.command))

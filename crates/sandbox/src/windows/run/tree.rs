@@ -28,6 +28,7 @@ const INTERRUPT: i32 = 2;
 /// A confined command and all its descendants. Dropping it ends them.
 pub struct Tree {
     stopper: Stopper,
+    id: Option<u32>,
     watcher: Option<JoinHandle<Result<Ending, Error>>>,
     ending: Option<Ending>,
 }
@@ -69,7 +70,7 @@ impl Tree {
             console::on_interrupt(move || stopper.stop(End::Signaled(INTERRUPT)))
                 .map_err(Error::os("take over Ctrl-C"))?;
         }
-        Tree::of(stopper, move || {
+        Tree::of(stopper, Some(running.process.id), move || {
             let Running { process, plan, repairs, errors, hint, relays, held } = running;
             let mut ending =
                 control.watch(&process, &plan.limits).map_err(Error::os("wait for the command"))?;
@@ -87,7 +88,7 @@ impl Tree {
         streams: [OwnedHandle; 3],
         relays: Relays,
     ) -> Result<Tree, Error> {
-        Tree::of(Stopper(Weak::new()), move || {
+        Tree::of(Stopper(Weak::new()), None, move || {
             let [input, output, errors] = streams;
             drop((input, output));
             say(errors, Some(&why.message));
@@ -98,11 +99,20 @@ impl Tree {
 
     fn of(
         stopper: Stopper,
+        id: Option<u32>,
         work: impl FnOnce() -> Result<Ending, Error> + Send + 'static,
     ) -> Result<Tree, Error> {
         let watcher = thread::Builder::new().spawn(work).map_err(Error::os("start a thread"))?;
-        Ok(Tree { stopper, watcher: Some(watcher), ending: None })
+        Ok(Tree { stopper, id, watcher: Some(watcher), ending: None })
     }
+
+    /// The command's process id, unless it could not be started.
+    pub fn id(&mut self) -> Result<Option<u32>, Error> {
+        Ok(self.id)
+    }
+
+    /// A job object keeps the limits, at no cost while the tree is idle.
+    pub fn set_idle(&self, _is_idle: bool) {}
 
     /// What confines it.
     pub fn isolation(&self) -> Isolation {

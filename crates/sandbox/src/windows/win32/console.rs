@@ -3,7 +3,7 @@
 use std::io;
 use std::os::windows::io::{AsHandle, AsRawHandle, OwnedHandle};
 use std::ptr::null;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use windows_sys::Win32::Storage::FileSystem::{FILE_TYPE_CHAR, GetFileType};
 use windows_sys::Win32::System::Console::{
@@ -13,6 +13,7 @@ use windows_sys::Win32::System::IO::CancelSynchronousIo;
 use windows_sys::core::BOOL;
 
 use super::{check, wide};
+use crate::lock;
 
 type Reaction = Box<dyn Fn() + Send>;
 static ON_INTERRUPT: Mutex<Option<Reaction>> = Mutex::new(None);
@@ -60,11 +61,11 @@ pub fn cancel_read(thread: impl AsHandle) {
 /// Makes the next Ctrl-C or Ctrl-Break call `reaction`. The one after it ends this process, as usual.
 pub fn on_interrupt(reaction: impl Fn() + Send + 'static) -> io::Result<()> {
     extern "system" fn handler(event: u32) -> BOOL {
-        let reaction = ON_INTERRUPT.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let reaction = lock(&ON_INTERRUPT).take();
         let reaction = reaction.filter(|_| matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT));
         reaction.map(|react| react()).is_some().into()
     }
-    *ON_INTERRUPT.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(reaction));
+    *lock(&ON_INTERRUPT) = Some(Box::new(reaction));
     // SAFETY: the handler has the required signature, and may run on any thread for the life of the process.
     check(unsafe { SetConsoleCtrlHandler(Some(handler), 1) })
 }

@@ -4,8 +4,8 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::process::{Command, Stdio};
 
 use serde_json::{Map, Value, json};
-use stockade::{Error, Policy, Refusal, printable};
-use stockade_actions::{ACTIONS, Action, Answer, Cancel, Lane, Request, summary};
+use stockade::{Cancel, Error, Policy, Refusal, printable};
+use stockade_actions::{ACTIONS, Action, Answer, Lane, Request, summary};
 
 use crate::policy_args::PolicyArgs;
 use crate::print::{print, print_json};

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use stockade::script::{
-    AddFlow, Cancel, DeleteFlow, EditFlow, Flow, FlowList, Parameter, Run, RunFlow, Saved, ShowFlow, TestFlow,
+    AddFlow, DeleteFlow, EditFlow, Flow, FlowList, Parameter, Run, RunFlow, Saved, ShowFlow, TestFlow,
 };
-use stockade::{Error, Refusal, printable};
+use stockade::{Cancel, Error, Refusal, printable};
 
 use crate::print::{print, print_json};
 use crate::script::{RunArgs, read, show};

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
-use stockade::script::{Cancel, Grants, Lane, Options, Request, Run, read_script};
-use stockade::{Error, Isolation, Limit, Outcome, Policy, Refusal, Seconds, Status};
+use stockade::script::{Grants, Lane, Options, Request, Run, read_script};
+use stockade::{Cancel, Error, Isolation, Limit, Outcome, Policy, Refusal, Seconds, Status};
 
 use crate::policy_args::isolation;
 use crate::print::{cannot_print, print_json};

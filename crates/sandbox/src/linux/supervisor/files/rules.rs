@@ -1,18 +1,18 @@
 //! The plan's rules, for looking up the real paths that the kernel reports.
 
-use std::borrow::Cow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use stockade_policy::{Access, Plan};
 
+use crate::folded;
 use crate::linux::floor::shared_memory;
 use crate::linux::git_config::lock_of;
 
 pub(super) struct Rules {
     /// Parents first.
     exact: Vec<(Vec<u8>, Access)>,
-    /// The rules that take access away, and the pins, in one letter case: on a file system that ignores
+    /// The rules that take access away, and the pins, in one spelling: on a file system that ignores
     /// case, `.GIT` is `.git`. Elsewhere this refuses a few names more.
     carve_outs: Vec<(Vec<u8>, Access)>,
     pins: Vec<Vec<u8>>,
@@ -73,15 +73,6 @@ impl Rules {
 fn covers(folder: &[u8], path: &[u8]) -> bool {
     let as_path = |bytes| Path::new(std::ffi::OsStr::from_bytes(bytes));
     stockade_policy::covers(as_path(folder), as_path(path))
-}
-
-fn folded(path: &[u8]) -> Cow<'_, [u8]> {
-    match path.is_ascii() {
-        true if !path.iter().any(u8::is_ascii_uppercase) => path.into(),
-        true => path.to_ascii_lowercase().into(),
-        // By way of upper case, so that the long s and the Kelvin sign meet their plain twins.
-        false => String::from_utf8_lossy(path).to_uppercase().to_lowercase().into_bytes().into(),
-    }
 }
 
 #[cfg(test)]
