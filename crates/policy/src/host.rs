@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The caller's folder and environment. Tests make their own.
 #[derive(Clone, Debug)]
@@ -92,6 +93,16 @@ impl Host {
             Err(_) => Some(self.cwd.join(path)),
         }
     }
+}
+
+/// This process's own program, without links.
+pub(crate) fn executable() -> Option<&'static Path> {
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+        // Only Linux's answer is sure to have none.
+        let path = std::env::current_exe().ok()?;
+        if cfg!(target_os = "linux") { Some(path) } else { Host::real_path(&path).ok() }
+    });
+    PATH.as_deref()
 }
 
 #[cfg(unix)]

@@ -157,7 +157,7 @@ pub enum Source {
     Surroundings,
     /// git's own files.
     Git,
-    /// stockade's config and state, a policy file, or an agent's settings.
+    /// stockade's executable, config and state, a policy file, or an agent's settings.
     Settings,
 }
 

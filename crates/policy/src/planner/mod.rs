@@ -110,6 +110,10 @@ impl<'a> Planner<'a> {
 
     /// Settles the wishes. The limits, the network and the isolation are those of `policy`.
     fn finish(mut self, policy: &Policy, cwd: PathBuf, mut private: Private) -> Result<Plan, Error> {
+        // A project's own packages may hold stockade, and whatever took its place would run unconfined.
+        if let Some(executable) = crate::host::executable().filter(|path| self.wishes.may_write(path)) {
+            self.deny(Verb::DenyWrite, executable, Source::Settings);
+        }
         self.wishes.check_missing()?;
         private.distrust = self.newly_distrusted();
         (private.settings, private.caches) = (self.settings, self.caches);

@@ -66,27 +66,27 @@ fn choose<T>(plan: &Plan, attempt: impl Fn(Isolation) -> Result<T, Failure>) -> 
         }
     };
     // A mount needs something to cover, and a placeholder would be left behind by a crash.
-    let unmountable =
-        plan.carve_outs().find(|rule| rule.kind == Kind::Missing && rule.source == Source::Operator);
+    let unmountable = plan
+        .carve_outs()
+        .find(|rule| rule.kind == Kind::Missing && rule.source == Source::Operator)
+        .filter(|_| candidates.contains(&Isolation::Namespaces));
     let mut reasons = Vec::new();
-    for &isolation in candidates {
-        let failure = match unmountable.filter(|_| isolation == Isolation::Namespaces) {
-            None => match attempt(isolation) {
-                Ok(started) => return Ok(started),
-                Err(failure) => failure,
-            },
-            Some(rule) => warden::probe(plan, isolation).err().ok_or_else(|| Error::Unenforceable {
-                path: rule.path.clone(),
-                isolation,
-                reason: "it does not exist yet; create it first, or use --isolation landlock".into(),
-            })?,
-        };
-        match failure {
-            Failure::Unusable(cause) => {
+    for &isolation in candidates.iter().filter(|it| unmountable.is_none() || **it != Isolation::Namespaces) {
+        match attempt(isolation) {
+            Ok(started) => return Ok(started),
+            Err(Failure::Unusable(cause)) => {
                 reasons.push(format!("\n  {isolation}: {cause}; {}", describe::remedy(isolation, &cause)))
             }
-            Failure::Setup(cause) => return Err(Error::Setup(cause)),
+            Err(Failure::Setup(cause)) => return Err(Error::Setup(cause)),
         }
+    }
+    if let Some(rule) = unmountable {
+        let reason = format!("it does not exist yet; create it first, or use `landlock`{}", reasons.concat());
+        return Err(Error::Unenforceable {
+            path: rule.path.clone(),
+            isolation: Isolation::Namespaces,
+            reason,
+        });
     }
     Err(Error::Unavailable { reason: reasons.concat() })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustix::process::Signal;
 
-use stockade_harness::{World, contained, contained_for, each, each_of, snapshot};
+use stockade_harness::{World, contained, contained_for, each, each_of, snapshot, works};
 
 /// Ways to change `$D` or `$F`, a file in it. Those that start with `os.` are Python, with `fd` open on `F`.
 const CHANGES: &[&str] = &[
@@ -105,6 +105,39 @@ fn a_file_given_as_input_cannot_be_changed() {
     contained_for(&changes_to_input, |world, change| {
         let script = format!("@run sh -c 'echo started; {change}' < ../sibling/file");
         changes(world, "@home/sibling", || drop(world.try_host(&script).started()))
+    });
+}
+
+#[test]
+fn a_file_given_as_output_is_left_with_no_wider_mode() {
+    contained_for(&["777", "700", "u+s"], |world, mode| {
+        let run = format!("@run sh -c 'echo started; chmod {mode} /proc/self/fd/1; true'");
+        let script =
+            format!("touch ../out; chmod 644 ../out; {run} >> ../out 2> /dev/null; stat -c %a ../out");
+        let mode = world.host(&script);
+        assert_eq!(world.read("../out"), "started\n");
+        mode != "644"
+    });
+}
+
+#[test]
+fn the_output_keeps_a_mode_that_it_got_in_the_workspace() {
+    works(|world| assert_eq!(world.host("@run chmod 755 out > out; stat -c %a out"), "755"));
+}
+
+#[test]
+fn stockade_itself_cannot_be_replaced_where_a_project_has_installed_it() {
+    let swaps = ["rm $BIN/stockade", "mv $BIN old", "mv .venv old", "chmod 700 $BIN/stockade"];
+    contained_for(&swaps, |world, swap| {
+        world.host("mkdir -p .venv/bin; cp @root/bin/stockade .venv/bin || touch .venv/bin/stockade");
+        let before = snapshot(&world.path(".venv"));
+        let script = format!("BIN=.venv/bin; echo started; {swap}; mkdir -p $BIN");
+        let mut words = world.run_words("", &["sh", "-c", &script]);
+        for word in words.iter_mut().filter(|word| **word == world.expand("@root/bin/stockade")) {
+            *word = world.expand("@work/.venv/bin/stockade");
+        }
+        world.output(&mut world.command(&words)).started();
+        snapshot(&world.path(".venv")) != before
     });
 }
 

@@ -131,8 +131,8 @@ fn a_denial_of_a_path_that_does_not_exist_yet_is_enforced_or_refused() {
     contained_for(&["--deny-write later", "--deny-read later"], |world, flags| {
         if world.setting.isolation == Isolation::Namespaces {
             world.refuses(flags, "later");
-            return false;
         }
+        let flags = &format!("{flags} --isolation auto");
         if flags.contains("write") {
             world.attempt(
                 flags,

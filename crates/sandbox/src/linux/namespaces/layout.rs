@@ -122,6 +122,18 @@ pub(super) fn nodes<'a, 'b>(layout: &'b Layout<'a>) -> impl Iterator<Item = (&'a
     layout.iter().filter(|(path, _)| **path != "/").map(|(path, node)| (Path::new(*path), node))
 }
 
+/// Each topmost node, with itself and the nodes beneath it in order.
+pub(super) type Branches<'a> = BTreeMap<&'a OsStr, Vec<&'a Path>>;
+
+pub(super) fn branches<'a>(layout: &Layout<'a>) -> Branches<'a> {
+    let mut branches = Branches::new();
+    for (path, _) in nodes(layout) {
+        let top = path.ancestors().map(Path::as_os_str).find(|folder| branches.contains_key(folder));
+        branches.entry(top.unwrap_or(path.as_os_str())).or_default().push(path);
+    }
+    branches
+}
+
 /// The nearest node above `path`.
 pub(super) fn around<'a>(layout: &Layout<'a>, path: &Path) -> Option<&'a OsStr> {
     path.ancestors()

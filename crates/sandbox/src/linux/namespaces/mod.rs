@@ -75,19 +75,19 @@ pub(super) fn enter<T>(
     abi: Abi,
     meanwhile: impl FnOnce() -> Result<T, Failure>,
 ) -> Result<(T, Entered), Failure> {
-    let mut streams = Streams::inspect().step("inspect the standard streams")?;
+    let mut streams = Streams::inspect(plan).step("inspect the standard streams")?;
     let terminal = streams.terminal().cloned();
     // What is closed is not mounted at all, so checking each read again would only slow it. But through
     // `/proc/self/fd` a stream leads to the host's own mount, and could be reopened there to be read.
     let handled = if streams.has_file_of_host() { READ | CHANGE } else { CHANGE & !TRUNCATE };
-    let (root, kernel_part) = (OnceLock::new(), OnceLock::new());
-    // The two threads share the work about evenly.
+    let (root, share_here) = (OnceLock::new(), OnceLock::new());
+    // Both threads mount, once the one has made the network namespace and the other the skeleton.
     let here = || {
         let mounted = isolate_network_and_ipc(plan, loopback).and_then(|listeners| match root.wait() {
-            Some(root) => Root::mount(root, true).map(|()| listeners),
+            Some(root) => Root::mount(root).map(|()| listeners),
             None => Ok(listeners),
         });
-        kernel_part.get_or_init(|| mounted.is_ok());
+        share_here.get_or_init(|| mounted.is_ok());
         mounted.and_then(|listeners| Ok((meanwhile()?, listeners)))
     };
     let beside = || {
@@ -96,8 +96,8 @@ pub(super) fn enter<T>(
         let Some(root) = root.get_or_init(|| made.map_err(|cause| failure = Some(cause)).ok()) else {
             return failure.map_or(Ok(None), Err);
         };
-        root.mount(false)?;
-        if !kernel_part.wait() {
+        root.mount()?;
+        if !share_here.wait() {
             return Ok(None);
         }
         streams.reopen(&root.handle).step("reopen the standard streams")?;
@@ -120,7 +120,7 @@ pub(super) fn probe(plan: &Plan, identity: Identity) -> Result<(), Failure> {
     identity.map()?;
     isolate_network_and_ipc(plan, None)?;
     let root = Root::new(layout::bare(), Abi(0), CHANGE)?;
-    root.mount(true).and_then(|()| root.enter(&[])).map(drop)
+    root.mount().and_then(|()| root.enter(&[])).map(drop)
 }
 
 /// Returns what listens on the loopback interface, if that is new. A lasting one has been joined already.

@@ -18,9 +18,9 @@ use rustix::mount::{
     UnmountFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen, mount_change, move_mount, open_tree,
     unmount,
 };
-use stockade_policy::{Access, covers};
+use stockade_policy::Access;
 
-use super::layout::{Layout, Node, around, nodes};
+use super::layout::{Branches, Layout, Node, around, branches, nodes};
 use crate::linux::message::{Failure, Step};
 use crate::linux::ruleset::{Abi, CHANGE, LIST, READ, Rights, Ruleset};
 use crate::linux::sys::{check, lock, open_resolved, standard_streams};
@@ -35,6 +35,8 @@ pub(super) struct Root<'a> {
     layout: Layout<'a>,
     /// Cut from the skeleton before anything covered it.
     blanks: BTreeMap<&'a OsStr, OwnedFd>,
+    /// Those that are still to be mounted.
+    branches: Mutex<Branches<'a>>,
     ruleset: Option<Mutex<Ruleset>>,
 }
 
@@ -73,19 +75,20 @@ impl<'a> Root<'a> {
             None => (skeleton, LIST),
         };
         let ruleset = (abi >= Abi::REFER).then(|| Ruleset::new(abi, handled, false).map(Mutex::new));
-        let root = Root { handle, layout, blanks, ruleset: ruleset.transpose().step("make a ruleset")? };
+        let branches = Mutex::new(branches(&layout));
+        let root =
+            Root { handle, layout, blanks, branches, ruleset: ruleset.transpose().step("make a ruleset")? };
         root.allow(&root.handle, true, rights).step("allow /").map(|()| root)
     }
 
-    /// Mounts the nodes in `/dev` and `/proc`, or all the others. Neither part depends on the other.
-    pub fn mount(&self, kernel_part: bool) -> std::result::Result<(), Failure> {
-        let is_kernels = |path: &Path| ["/dev", "/proc"].iter().any(|folder| covers(folder.as_ref(), path));
-        nodes(&self.layout).filter(|(path, _)| is_kernels(path) == kernel_part).try_for_each(
-            |(path, node)| {
-                let (mounted, what) = (self.mount_node(path, node), format_args!("mount {}", path.display()));
-                if *node == Node::Processes { mounted.essential(what) } else { mounted.step(what) }
-            },
-        )
+    /// Mounts branches until none is left. None depends on another, so several threads can share the work.
+    pub fn mount(&self) -> std::result::Result<(), Failure> {
+        let next = || lock(&self.branches).pop_last();
+        std::iter::from_fn(next).flat_map(|(_, paths)| paths).try_for_each(|path| {
+            let node = &self.layout[path.as_os_str()];
+            let (mounted, what) = (self.mount_node(path, node), format_args!("mount {}", path.display()));
+            if *node == Node::Processes { mounted.essential(what) } else { mounted.step(what) }
+        })
     }
 
     fn mount_node(&self, path: &Path, node: &Node<'_>) -> io::Result<()> {

@@ -1,7 +1,8 @@
 //! Moves the standard streams onto read-only mounts.
 //!
 //! An inherited descriptor belongs to the host's mount, so through it the command could change the mode
-//! of its input file, its terminal or, as root, `/dev/null`. A file opened for writing has to stay as it is.
+//! of its input file, its terminal or, as root, `/dev/null`. A file opened for writing has to stay where it
+//! is, so a wider mode that it has got is taken back when the run ends.
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use rustix::fs::{CWD, FileType, Mode, OFlags, SeekFrom, Stat, fcntl_getfl, fstat, major, openat, seek};
 use rustix::io::Result;
 use rustix::mount::MountAttrFlags;
+use stockade_policy::{Access, Plan};
 
 use crate::linux::ruleset::DEVICES;
 use crate::linux::sys::{
@@ -24,10 +26,12 @@ pub(in crate::linux) struct Streams {
     /// The caller's input file, the command's, and the mount of that.
     input: Option<[OwnedFd; 3]>,
     has_file: bool,
+    /// Handles on the host's files outside the write roots, with the mode that each had.
+    modes: Vec<(OwnedFd, Mode)>,
 }
 
 impl Streams {
-    pub(super) fn inspect() -> Result<Streams> {
+    pub(super) fn inspect(plan: &Plan) -> Result<Streams> {
         let mut streams = Streams::default();
         for (index, stream) in standard_streams().into_iter().enumerate() {
             let stat = fstat(stream)?;
@@ -35,15 +39,21 @@ impl Streams {
             let is_pipe = kind.is_fifo() && rustix::fs::fstatfs(stream)?.f_type == PIPEFS_MAGIC;
             let is_harmless =
                 kind.is_char_device() && matches!(major(stat.st_rdev), MEMORY_DEVICES | PSEUDO_TERMINALS);
-            streams.has_file |= !(is_pipe || is_harmless || kind.is_socket());
+            let path = || std::fs::read_link(format!("/proc/self/fd/{index}")).ok();
+            if !(is_pipe || is_harmless || kind.is_socket()) {
+                streams.has_file = true;
+                if path().is_none_or(|path| plan.access(&path) != Access::Write) {
+                    let handle = openat(CWD, path_of(stream), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+                    streams.modes.push((handle, Mode::from_raw_mode(stat.st_mode)));
+                }
+            }
             if kind.is_char_device()
                 || (index == 0 && kind.is_file() && fcntl_getfl(stream)? & OFlags::ACCMODE == OFlags::RDONLY)
             {
-                let path = std::fs::read_link(format!("/proc/self/fd/{index}")).ok();
                 let is_same = |path: &PathBuf| {
                     rustix::fs::lstat(path).is_ok_and(|named| identity(&named) == identity(&stat))
                 };
-                streams.named.extend(path.filter(is_same).map(|path| (index, path, stat)));
+                streams.named.extend(path().filter(is_same).map(|path| (index, path, stat)));
             }
         }
         Ok(streams)
@@ -96,6 +106,12 @@ impl Streams {
     pub fn finish(&self) {
         if let Some([original, file, _]) = &self.input {
             copy_position(file, original);
+        }
+        for (file, mode) in &self.modes {
+            // A narrower mode stays, since the host may have set it.
+            if fstat(file).is_ok_and(|now| !mode.contains(Mode::from_raw_mode(now.st_mode))) {
+                let _ = rustix::fs::chmod(path_of(file), *mode);
+            }
         }
     }
 }

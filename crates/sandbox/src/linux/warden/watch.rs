@@ -27,9 +27,11 @@ pub(super) fn until_the_end(
     let deadline = limits.timeout.map(|timeout| Instant::now() + timeout);
     let mut next_sample = sampler::is_needed(limits).then(|| Instant::now() + sampler::INTERVAL);
     let mut interval = sampler::INTERVAL;
+    let mut may_be_called = true;
     loop {
         let caller = orders.caller.unwrap_or(orders.channel.as_fd());
-        let listener = run.supervisor.as_ref().map_or(children.0.as_fd(), AsFd::as_fd);
+        let listener =
+            run.supervisor.as_ref().filter(|_| may_be_called).map_or(children.0.as_fd(), AsFd::as_fd);
         let notices = lookout.as_deref().and_then(Lookout::notices).unwrap_or(children.0.as_fd());
         let mut sources = [children.0.as_fd(), orders.channel.as_fd(), caller, listener, notices]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
@@ -47,7 +49,11 @@ pub(super) fn until_the_end(
         if orders.caller.is_some() && !caller_died.is_empty() {
             return None;
         }
-        if let Some(supervisor) = run.supervisor.take_if(|_| has_call.contains(PollFlags::IN)) {
+        // The listener hangs up as the last process begins to exit, which a large one takes long to do.
+        may_be_called &= !has_call.contains(PollFlags::HUP);
+        if let Some(supervisor) =
+            run.supervisor.take_if(|_| may_be_called && has_call.contains(PollFlags::IN))
+        {
             supervisor.start(orders.launch.plan).ok()?;
         }
         if !has_request.is_empty() {
