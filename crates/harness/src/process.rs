@@ -140,6 +140,13 @@ impl Capture {
     fn text(&self) -> String {
         String::from_utf8_lossy(&self.bytes.lock().unwrap()).into_owned()
     }
+
+    /// The bytes from `start` up to the next `text`.
+    fn up_to(&self, text: &str, start: usize) -> Option<Vec<u8>> {
+        let bytes = &self.bytes.lock().unwrap()[start..];
+        let length = bytes.windows(text.len()).position(|window| window == text.as_bytes())?;
+        Some(bytes[..length].into())
+    }
 }
 
 pub struct Running {
@@ -178,13 +185,12 @@ impl Running {
     /// Waits for `text` after the previous match, and returns what came between the two.
     #[track_caller]
     pub fn expect(&mut self, text: &str) -> String {
-        eventually(|| self.stdout.reader.is_finished() || self.stdout.text()[self.seen..].contains(text));
-        let all = self.stdout.text();
-        let Some((before, _)) = all[self.seen..].split_once(text) else {
-            panic!("{text:?} did not come: stdout {all:?}, stderr {:?}", self.stderr.text());
+        eventually(|| self.stdout.reader.is_finished() || self.stdout.up_to(text, self.seen).is_some());
+        let Some(before) = self.stdout.up_to(text, self.seen) else {
+            panic!("{text:?} did not come: stdout {:?}, stderr {:?}", self.stdout.text(), self.stderr.text());
         };
         self.seen += before.len() + text.len();
-        before.to_owned()
+        String::from_utf8_lossy(&before).into_owned()
     }
 
     /// Waits for the process itself, whoever still holds its streams.

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use super::site::{MEDIUM, SMALL, Site};
+use super::verdict;
 
 /// Each action, its parameters, and the same cmdlet.
 const SMALL_ACTIONS: [(&str, &str, &str); 4] = [
@@ -20,11 +21,10 @@ const SMALL_ACTIONS: [(&str, &str, &str); 4] = [
 pub fn run(stockade: &Path) -> io::Result<()> {
     let site = Site::new(&[MEDIUM])?;
     let command = |workspace: &str, program: &Path, args: &[&str]| {
-        let mut command = Command::new(program);
-        command.args(args).current_dir(site.path(workspace)).stdin(Stdio::null()).stdout(Stdio::null());
+        let mut command = site.command(workspace, program, args);
         command
-            .env_clear()
-            .env("HOME", site.path(""))
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command
     };
@@ -54,10 +54,6 @@ pub fn run(stockade: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn verdict(is_met: bool) -> &'static str {
-    if is_met { "within" } else { "OVER" }
-}
-
 /// Prints the medians of ours and the other, which take turns. The first round fills the caches.
 fn compare(work: &str, mut pair: [Command; 2], rounds: usize, most: f64) -> io::Result<()> {
     let other = pair[1].get_program().display().to_string();
@@ -66,15 +62,13 @@ fn compare(work: &str, mut pair: [Command; 2], rounds: usize, most: f64) -> io::
         for (command, times) in pair.iter_mut().zip(&mut times) {
             let start = Instant::now();
             match command.status() {
-                Ok(status) if status.success() => {
-                    times.extend((round > 0).then(|| start.elapsed().as_secs_f64() * 1000.0))
-                }
+                Ok(status) if status.success() => times.extend((round > 0).then(|| start.elapsed())),
                 Ok(_) => return Err(io::Error::other(format!("{command:?} failed"))),
                 Err(_) => return writeln!(io::stdout(), "| {work} | | {other} is not installed | |"),
             }
         }
     }
-    let [ours, theirs] = times.map(|mut times| *times.select_nth_unstable_by(rounds / 2, f64::total_cmp).1);
+    let [ours, theirs] = times.map(super::median);
     let ratio = ours / theirs;
     println!(
         "| {work} | {ours:.1} ms | {other} {theirs:.1} ms | {ratio:.3} x, {} {most} x |",

@@ -1,6 +1,5 @@
 //! The sandboxes, each set up to write in the project and reach no network.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -43,9 +42,7 @@ pub fn installed(stockade: &Path, site: &Site) -> Vec<Contender> {
         ours("`landlock`", 1, "run --isolation landlock"),
     ];
     for (name, program, args) in PEERS {
-        let found = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .map(|folder| folder.join(program))
-            .find(|path| path.exists());
+        let found = super::on_path(program);
         all.extend(found.map(|program| Contender { name, role: Role::Peer, program: Some(program), args }));
     }
     all.retain(|contender| {
@@ -61,22 +58,15 @@ pub fn installed(stockade: &Path, site: &Site) -> Vec<Contender> {
 
 impl Contender {
     pub fn command(&self, site: &Site, workspace: &str, flags: &[&str], job: &[&str]) -> Command {
-        let workspace = site.path(workspace);
-        let mut command = Command::new(self.program.as_deref().unwrap_or(job[0].as_ref()));
+        let mut command = site.command(workspace, self.program.as_deref().unwrap_or(job[0].as_ref()), &[]);
         if self.program.is_some() {
+            let workspace = site.path(workspace);
             command.args(
                 self.args.split(' ').map(|arg| if arg == "{}" { workspace.as_path() } else { arg.as_ref() }),
             );
             command.args(flags).args(["--", job[0]]);
         }
-        let search_path = format!(
-            "{}:{}:/usr/local/bin:/usr/bin:/bin",
-            site.path(".cargo/bin").display(),
-            site.path(".local/bin").display()
-        );
-        command.args(&job[1..]).current_dir(workspace).stdin(Stdio::null());
-        command.env_clear().env("HOME", site.path("")).env("PATH", search_path).env("LANG", "C.UTF-8");
-        command.envs(env::vars_os().filter(|(name, _)| name == "STOCKADE_LANDLOCK_ABI"));
+        command.args(&job[1..]).stdin(Stdio::null());
         command
     }
 }

@@ -2,19 +2,20 @@
 
 mod actions;
 mod contenders;
-mod mcp;
 mod network;
 mod script;
-mod serve;
+mod servers;
 mod site;
 
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use contenders::{Contender, Role};
+use servers::Door;
 use site::Site;
 
 const NOBODY: u32 = 65534;
@@ -83,15 +84,15 @@ pub fn main() -> io::Result<()> {
     let stockade = env::current_exe()?.with_file_name("stockade");
     match word.as_str() {
         "actions" => actions::run(&stockade),
-        "mcp" => mcp::run(&stockade),
+        "mcp" => servers::run(Door::Mcp, &stockade),
         "network" => network::run(&stockade),
         "script" => script::run(&stockade),
-        "serve" => serve::run(&stockade),
+        "serve" => servers::run(Door::Serve, &stockade),
         _ => commands(&word, &stockade),
     }
 }
 
-fn commands(word: &str, stockade: &std::path::Path) -> io::Result<()> {
+fn commands(word: &str, stockade: &Path) -> io::Result<()> {
     let jobs: Vec<&Job> = JOBS.iter().filter(|job| job.name.to_lowercase().contains(word)).collect();
     let site = Site::new(&jobs.iter().map(|job| job.workspace).collect::<Vec<_>>())?;
     let contenders = contenders::installed(stockade, &site);
@@ -147,33 +148,45 @@ fn medians(job: &Job, contenders: &[Contender], site: &Site) -> io::Result<Vec<f
                 return Err(io::Error::other(format!("{} failed at: {}", contenders[index].name, job.name)));
             }
             // The first round fills the caches.
-            times[index].extend((round > 0).then(|| start.elapsed().as_secs_f64() * 1000.0));
+            times[index].extend((round > 0).then(|| start.elapsed()));
         }
     }
-    times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
-    Ok(times.iter().map(|times| times[times.len() / 2]).collect())
+    Ok(times.into_iter().map(median).collect())
+}
+
+/// In milliseconds.
+fn median(mut times: Vec<Duration>) -> f64 {
+    times.sort();
+    times[times.len() / 2].as_secs_f64() * 1000.0
+}
+
+fn against(ratio: f64, most: f64) -> String {
+    format!("{ratio:.2} x, {} {most} x", verdict(ratio <= most))
+}
+
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "within" } else { "OVER" }
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
 fn cells(job: &Job, contenders: &[Contender], medians: &[f64]) -> Vec<String> {
     let plain = medians[0];
     let peers = contenders.iter().zip(medians).filter(|(contender, _)| contender.role == Role::Peer);
     let least_added = peers.map(|(_, time)| time - plain).min_by(f64::total_cmp);
-    let against =
-        |ratio: f64, most: f64| format!("{} {most} x", if ratio <= most { "within" } else { "OVER" });
     let cell = |(contender, time): (&Contender, &f64)| match (contender.role, job.target, least_added) {
         (Role::Unconfined, ..) => format!("{time:.2} ms"),
         (Role::Ours(which), Target::Added(most), Some(least)) => {
-            let share = (time - plain) / least;
             format!(
-                "+{:.2} ms = {share:.2} x the fastest peer's, {}",
+                "+{:.2} ms; of the fastest peer's {}",
                 time - plain,
-                against(share, most[which])
+                against((time - plain) / least, most[which])
             )
         }
         (_, Target::Added(_), _) => format!("+{:.2} ms", time - plain),
-        (Role::Ours(which), Target::Whole(most), _) => {
-            format!("{:.2} x, {}", time / plain, against(time / plain, most[which]))
-        }
+        (Role::Ours(which), Target::Whole(most), _) => against(time / plain, most[which]),
         (Role::Peer, Target::Whole(_), _) => format!("{:.2} x", time / plain),
     };
     contenders.iter().zip(medians).map(cell).collect()

@@ -60,7 +60,7 @@ pub fn run(stockade: &Path) -> io::Result<()> {
     for (name, time, most) in
         [("`stockade script`", cold, 1.5), ("`serve`, with a host ready", ready, 1.0 / 12.0)]
     {
-        let verdict = if time / plain <= most { "within" } else { "OVER" };
+        let verdict = super::verdict(time / plain <= most);
         println!("| {name} | {time:.1} ms | {:.3} x | {verdict} {most:.3} x |", time / plain);
     }
     let rate = f64::from(BACK_TO_BACK) * 1000.0 / all;

@@ -1,8 +1,8 @@
 //! A throwaway home with a developer's usual folders, and git repositories to work in.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{fs, io};
+use std::{env, fs, io};
 
 use tempfile::TempDir;
 
@@ -31,6 +31,18 @@ impl Site {
 
     pub fn path(&self, within: &str) -> PathBuf {
         self.0.path().join(within)
+    }
+
+    /// A command in a workspace, with the variables of a developer's shell.
+    pub fn command(&self, workspace: &str, program: &Path, args: &[&str]) -> Command {
+        let [cargo, local] = [".cargo/bin", ".local/bin"].map(|folder| self.path(folder));
+        let search_path = format!("{}:{}:/usr/local/bin:/usr/bin:/bin", cargo.display(), local.display());
+        let mut command = Command::new(program);
+        command.args(args).current_dir(self.path(workspace)).env_clear();
+        command.env("HOME", self.path("")).env("PATH", search_path);
+        command.env("LANG", "C.UTF-8").env("SHELL", "/bin/bash");
+        command.envs(env::vars_os().filter(|(name, _)| name == "STOCKADE_LANDLOCK_ABI"));
+        command
     }
 
     fn workspace(&self, name: &str, files: usize) -> io::Result<()> {
