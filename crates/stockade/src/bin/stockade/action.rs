@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 use stockade::{Cancel, Error, Policy, Refusal, printable};
 use stockade_actions::{ACTIONS, Action, Answer, Lane, Request, summary};
 
-use crate::policy_args::PolicyArgs;
-use crate::print::{print, print_json};
+use super::policy_args::PolicyArgs;
+use super::print::{print, print_json};
 
 const TIMED_OUT: i32 = 124;
 

@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 use stockade::Isolation;
 
-use crate::policy_args::{PolicyArgs, isolation};
-use crate::{action, check, flow, mcp, run, script, serve};
+use super::policy_args::{PolicyArgs, isolation};
+use super::{action, check, flow, mcp, run, script, serve};
 
 pub const DEFAULTS: &str = "\
 A command can write its workspace and a private home and temp folder, and read the system and your
@@ -92,4 +93,15 @@ pub enum Job {
     Relay { run: String },
     #[command(name = stockade::doctor::ATTEMPT, hide = true)]
     Attempt { args: Vec<OsString> },
+}
+
+/// clap's account of a wrong call, with a tip for the commonest: `stockade run ls`.
+pub fn complaint(mut wrong: clap::Error) -> String {
+    let is_word = wrong.get(ContextKind::InvalidArg).is_some_and(|arg| !arg.to_string().starts_with('-'));
+    let is_run = std::env::args_os().nth(1).is_some_and(|job| job == "run");
+    if wrong.kind() == ErrorKind::UnknownArgument && is_word && is_run {
+        let tip = "put -- before a program and its arguments, or give shell text in quotes after -c";
+        wrong.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    wrong.to_string().trim_start_matches("error: ").trim_end().into()
 }

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use stockade::{Error, Policy, Refusal};
 use stockade_scan::{Dialect, Subject};
 
-use crate::policy_args::PolicyArgs;
-use crate::print::print;
+use super::policy_args::PolicyArgs;
+use super::print::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Nothing is run. The exit status is 0 whatever the verdict.")]

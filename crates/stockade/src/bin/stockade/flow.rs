@@ -7,8 +7,8 @@ use stockade::script::{
 };
 use stockade::{Cancel, Error, Refusal, printable};
 
-use crate::print::{print, print_json};
-use crate::script::{RunArgs, read, show};
+use super::print::{print, print_json};
+use super::script::{RunArgs, read, show};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +25,7 @@ enum Job {
     List,
     /// Print a flow
     Show {
+        /// The flow's name
         name: String,
         /// An earlier revision
         #[arg(long, value_name = "N")]
@@ -32,10 +33,11 @@ enum Job {
     },
     /// Save a script under a new name
     Add {
+        /// The flow's name
         name: String,
         /// The script, or - for standard input
         file: PathBuf,
-        /// Where it came from: generated, imported, edited, seed or manual
+        /// Required. Where it came from: generated, imported, edited, seed or manual
         #[arg(long, value_name = "ORIGIN")]
         provenance: Option<String>,
         #[command(flatten)]
@@ -43,6 +45,7 @@ enum Job {
     },
     /// Save a .ps1 file, with the provenance `imported`
     Import {
+        /// The script
         file: PathBuf,
         /// The flow's name [default: the file's]
         #[arg(long)]
@@ -52,6 +55,7 @@ enum Job {
     },
     /// Save a new revision of a flow
     Edit {
+        /// The flow's name
         name: String,
         /// The new script, or - for standard input
         file: Option<PathBuf>,
@@ -62,7 +66,7 @@ enum Job {
     Test {
         /// The script, or - for standard input
         file: PathBuf,
-        /// Where it came from: generated, imported, edited, seed or manual
+        /// Required. Where it came from: generated, imported, edited, seed or manual
         #[arg(long, value_name = "ORIGIN")]
         provenance: Option<String>,
         #[command(flatten)]
@@ -72,12 +76,16 @@ enum Job {
     },
     /// Run a flow
     Run {
+        /// The flow's name
         name: String,
         #[command(flatten)]
         run: RunArgs,
     },
     /// Remove a flow and its earlier revisions
-    Delete { name: String },
+    Delete {
+        /// The flow's name
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]

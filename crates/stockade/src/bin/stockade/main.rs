@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod action;
-mod args;
+pub(crate) mod args;
 mod check;
 mod flow;
 mod mcp;
@@ -31,9 +31,7 @@ fn main() {
         Err(help) if !help.use_stderr() => {
             help.print().map(|()| 0).map_err(|error| cannot_print(error).into())
         }
-        Err(wrong) => {
-            Err(Error::Usage(wrong.to_string().trim_start_matches("error: ").trim_end().into()).into())
-        }
+        Err(wrong) => Err(Error::Usage(args::complaint(wrong)).into()),
     };
     std::process::exit(status.unwrap_or_else(|refusal| {
         let _ = writeln!(

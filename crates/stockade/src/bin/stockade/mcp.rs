@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use stockade::Refusal;
 use stockade_mcp::{Http, Mode};
 
-use crate::serve::ServerArgs;
+use super::serve::ServerArgs;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,9 +8,9 @@ use serde_json::json;
 use stockade::{Command, Denial, DenialKind, Error, Limit, Outcome, Report, Stdio, printable};
 use stockade_command::Suggestion;
 
-use crate::args::DEFAULTS;
-use crate::policy_args::PolicyArgs;
-use crate::print::{print, print_json};
+use super::args::DEFAULTS;
+use super::policy_args::PolicyArgs;
+use super::print::{print, print_json};
 
 /// How many refusals the note of an untraced run names.
 const NAMED: usize = 3;

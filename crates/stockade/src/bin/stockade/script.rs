@@ -8,14 +8,14 @@ use serde_json::{Map, Value};
 use stockade::script::{Grants, Lane, Options, Request, Run, read_script};
 use stockade::{Cancel, Error, Isolation, Limit, Outcome, Policy, Refusal, Seconds, Status};
 
-use crate::policy_args::isolation;
-use crate::print::{cannot_print, print_json};
+use super::policy_args::isolation;
+use super::print::{cannot_print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The script, or - for standard input
     file: PathBuf,
-    /// Where it came from: generated, imported, edited, seed or manual
+    /// Required. Where it came from: generated, imported, edited, seed or manual
     #[arg(long, value_name = "ORIGIN")]
     provenance: Option<String>,
     /// Print the outcome as JSON

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use stockade::Refusal;
 use stockade_server::{Core, Lane, Options, rpc};
 
-use crate::policy_args::PolicyArgs;
-use crate::print::print_json;
+use super::policy_args::PolicyArgs;
+use super::print::print_json;
 
 #[derive(clap::Args)]
 pub struct ServerArgs {
