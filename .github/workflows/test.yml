@@ -5,6 +5,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
@@ -62,6 +63,18 @@ jobs:
         with:
           name: doctor-${{ matrix.os }}
           path: doctor*.json
+
+  # Licences, bans and sources, and the advisories, which need the network.
+  deny:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal --no-self-update && rustup default 1.95
+      - run: cargo install --locked cargo-deny@0.22.3
+      - run: cargo deny --locked check
 
   # TypeAgent's incident cases through stockade-typeagent, in a real AppContainer, on PowerShell 5.1 and 7.
   broker:

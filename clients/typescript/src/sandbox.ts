@@ -3,6 +3,7 @@ import { basename, delimiter, resolve } from "node:path";
 import { Call, PIECE } from "./call.js";
 import { ChildProcess } from "./child.js";
 import { CommandError, StockadeError } from "./errors.js";
+import { packagedExecutable } from "./packaged.js";
 import type { Narrowing, Outcome, Protocol, RunParams, WindowSize } from "./protocol.js";
 import { type Listener, Server } from "./server.js";
 
@@ -13,7 +14,7 @@ export interface SandboxOptions {
   workspace?: string;
   /** The flags of `stockade serve`. */
   flags?: string[];
-  /** By default `stockade`, from PATH. */
+  /** By default the one that came with this package, else `stockade` from PATH. */
   executable?: string;
 }
 
@@ -60,7 +61,7 @@ export class Sandbox {
   constructor(options: SandboxOptions = {}) {
     this.#options = options;
     // Found once, so that no command can put a program of its own ahead of it.
-    this.#executable = find(options.executable ?? "stockade");
+    this.#executable = find(options.executable ?? packagedExecutable() ?? "stockade");
   }
 
   /** Like the promised `exec` and `execFile` of `node:child_process`. */

@@ -13,6 +13,7 @@ from typing import Any, TypedDict, get_args
 
 from ._connection import PIECE, Call, Connection, NotSent, Sink
 from ._errors import InvalidRequest, StartFailed
+from ._packaged import packaged_executable
 from .protocol import Narrowing, Outcome, Signal, WindowSize
 
 Path = str | os.PathLike[str]
@@ -67,9 +68,13 @@ class Completed(subprocess.CompletedProcess[Any]):
 
 class BaseSandbox:
     def __init__(
-        self, workspace: Path | None = None, flags: Sequence[Path] = (), *, executable: Path = "stockade"
+        self, workspace: Path | None = None, flags: Sequence[Path] = (), *, executable: Path | None = None
     ) -> None:
-        """`flags` are those of `stockade serve`. A server starts when it is first needed."""
+        """`flags` are those of `stockade serve`. A server starts when it is first needed.
+
+        The `executable` is by default the one that came with this package, else `stockade` from PATH.
+        """
+        executable = executable or packaged_executable() or "stockade"
         # Found once, so that no command can put a program of its own ahead of it.
         found = shutil.which(executable)
         if found is None:
