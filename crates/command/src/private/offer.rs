@@ -35,7 +35,13 @@ pub(super) fn refresh(plan: &Plan) -> io::Result<()> {
         if is_folder(&home, &setting.path) {
             stockade_sandbox::remove_tree(&home, &setting.path)?;
         }
-        replace_file(&home, &setting.path, |mut file| file.write_all(&setting.content))?;
+        replace_file(&home, &setting.path, |mut file| {
+            #[cfg(unix)]
+            if setting.content.starts_with(b"#!") {
+                file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+            }
+            file.write_all(&setting.content)
+        })?;
     }
     // With this file there, `git config --global` writes it and leaves the copy alone.
     let _ = home.open_with(".gitconfig", cap_std::fs::OpenOptions::new().write(true).create_new(true));

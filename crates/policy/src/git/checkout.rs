@@ -1,10 +1,11 @@
 //! Protects what a repository's settings and index name in its work tree.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::config::Entry;
 use super::layout::Survey;
+use super::programs::Word;
 use super::{GitDir, named_programs, remotes};
 use crate::file::check_absent;
 use crate::resolve::covers;
@@ -13,17 +14,10 @@ use crate::{Error, Kind};
 impl Survey<'_, '_> {
     /// For a bare repository, `top` is the git folder itself.
     pub(super) fn checkout(&mut self, top: &Path, git_dir: GitDir, settings: &[Entry]) -> Result<(), Error> {
-        let (host, user) = (self.around.host, self.around.user);
+        let user = self.around.user;
         git_dir.hooks.iter().chain(&user.hooks).try_for_each(|folder| self.hooks(&top.join(folder)))?;
-        for word in [&user.all[..], settings].into_iter().flat_map(|all| named_programs(all, host)) {
-            let path = top.join(word.path);
-            let is_file = |kind| kind == Kind::File || (word.is_program && kind == Kind::Missing);
-            if self.around.is_writable(&path)
-                && self.around.resolver.resolve(&path).is_ok_and(|it| is_file(it.kind))
-            {
-                self.protect(path);
-            }
-        }
+        let programs = self.programs(top, settings);
+        self.found.protected.extend(programs);
         for remote in remotes::local(settings).iter().map(|remote| top.join(remote)) {
             // The audit finds the missing ones by itself, but reads no includes.
             let is_needed = !self.found.includes.is_empty() || remote.symlink_metadata().is_ok();
@@ -37,6 +31,38 @@ impl Survey<'_, '_> {
             }
         }
         self.gitlinks(&git_dir)
+    }
+
+    /// The writable files that the host's git would run in `top`.
+    fn programs(&mut self, top: &Path, settings: &[Entry]) -> Vec<PathBuf> {
+        let (host, user) = (self.around.host, self.around.user);
+        let words = [&user.all[..], settings].into_iter().flat_map(|all| named_programs(all, host));
+        let program = |word: Word| {
+            let path = Some(top.join(word.path)).filter(|path| self.around.is_writable(path))?;
+            let kind = self.around.resolver.resolve(&path).ok()?.kind;
+            (kind == Kind::File || (word.is_program && kind == Kind::Missing)).then_some(path)
+        };
+        words.filter_map(program).collect()
+    }
+
+    /// A worktree or submodule that a run has made stays as free as it was in that run, so that it can be
+    /// removed, until it holds something of the user's. `shared` are the settings of a worktree's repository.
+    pub(super) fn leave_to_audit(&mut self, top: &Path, shared: &[Entry]) -> bool {
+        if !self.around.memo.has_made() {
+            return false;
+        }
+        let git_dir =
+            self.pointer(&top.join(".git"), "gitdir: ").ok().flatten().and_then(|it| self.real(&it));
+        if !git_dir.is_some_and(|it| !self.around.visited.contains(&it) && self.around.memo.is_as_made(&it)) {
+            return false;
+        }
+        let own_hooks = shared.iter().filter(|entry| entry.is("core", "hookspath"));
+        let own_hooks = own_hooks.filter_map(|entry| entry.path(Path::new(""), self.around.host));
+        let mut hooks = own_hooks.chain(self.around.user.hooks.iter().cloned()).filter(|it| it.is_relative());
+        let is_free = !hooks.any(|folder| top.join(folder).exists())
+            && !self.programs(top, shared).iter().any(|program| covers(top, program));
+        self.around.care.places.extend(is_free.then(|| top.into()));
+        is_free
     }
 
     /// A repository that commands can neither write nor replace needs no care.
@@ -62,6 +88,9 @@ impl Survey<'_, '_> {
             check_absent(&index, &error).map(|()| Vec::new())
         })?;
         let mut folders = gitlinks.iter().filter(|name| !name.as_os_str().as_encoded_bytes().ends_with(b"/"));
-        folders.try_for_each(|name| self.inner_place(&top.join(name)))
+        folders.try_for_each(|name| match top.join(name) {
+            path if self.leave_to_audit(&path, &[]) => Ok(()),
+            path => self.inner_place(&path),
+        })
     }
 }

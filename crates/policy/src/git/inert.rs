@@ -23,15 +23,16 @@ enum Value {
 }
 
 /// A section, whether its keys stand under a subsection, and those that a command may change.
-const CHANGEABLE: [(&str, bool, &str, Value); 25] = [
+const CHANGEABLE: [(&str, bool, &str, Value); 33] = [
     ("branch", true, "remote pushremote", Value::Remote),
     ("branch", true, "merge vscode-merge-base gh-merge-base", Value::Name),
+    ("branch", true, "github-pr-base-branch github-pr-owner-number", Value::Name),
     ("branch", true, "rebase", Value::Word),
     ("branch", true, "description", Value::Text),
     ("remote", true, "url pushurl", Value::Url),
-    ("remote", true, "fetch gh-resolved", Value::Name),
+    ("remote", true, "fetch gh-resolved glab-resolved", Value::Name),
     ("remote", true, "tagopt", Value::Text),
-    ("remote", true, "prune", Value::Boolean),
+    ("remote", true, "prune followremotehead", Value::Word),
     ("remote", false, "pushdefault", Value::Remote),
     ("submodule", true, "url", Value::Url),
     ("submodule", true, "active", Value::Boolean),
@@ -39,8 +40,15 @@ const CHANGEABLE: [(&str, bool, &str, Value); 25] = [
     ("submodule", true, "branch", Value::Name),
     ("submodule", false, "active", Value::Name),
     ("user", false, "name email", Value::Text),
-    ("core", false, "filemode quotepath longpaths", Value::Boolean),
+    ("core", false, "filemode quotepath longpaths sparsecheckout sparsecheckoutcone", Value::Boolean),
     ("core", false, "autocrlf eol safecrlf", Value::Word),
+    ("advice", false, "detachedhead", Value::Boolean),
+    ("blame", false, "ignorerevsfile", Value::Name),
+    ("color", false, "ui", Value::Word),
+    ("gc", false, "auto", Value::Word),
+    ("index", false, "sparse", Value::Boolean),
+    ("maintenance", false, "auto strategy", Value::Word),
+    ("notes", false, "displayref rewriteref", Value::Name),
     ("fetch", false, "prune", Value::Boolean),
     ("init", false, "defaultbranch", Value::Name),
     ("lfs", false, "repositoryformatversion", Value::Word),
@@ -52,24 +60,15 @@ const CHANGEABLE: [(&str, bool, &str, Value); 25] = [
 ];
 
 /// What may also stay in a repository that a command has made.
-const IN_NEW_REPOSITORIES: [(&str, bool, &str, Value); 12] = [
-    (
-        "core",
-        false,
-        "bare symlinks ignorecase precomposeunicode sparsecheckout sparsecheckoutcone",
-        Value::Boolean,
-    ),
+const IN_NEW_REPOSITORIES: [(&str, bool, &str, Value); 8] = [
+    ("core", false, "bare symlinks ignorecase precomposeunicode", Value::Boolean),
     ("core", false, "repositoryformatversion logallrefupdates sharedrepository", Value::Word),
     ("extensions", false, "objectformat refstorage relativeworktrees worktreeconfig", Value::Word),
-    ("index", false, "sparse", Value::Boolean),
     ("remote", true, "mirror promisor", Value::Boolean),
     ("remote", true, "partialclonefilter", Value::Name),
     ("receive", false, "denynonfastforwards", Value::Boolean),
     ("commit", false, "gpgsign", Value::Boolean),
     ("tag", false, "gpgsign", Value::Boolean),
-    ("gc", false, "auto", Value::Word),
-    ("advice", false, "detachedhead", Value::Boolean),
-    ("color", false, "ui", Value::Word),
 ];
 
 fn value_in(table: &[(&str, bool, &str, Value)], entry: &Entry) -> Option<Value> {
@@ -124,8 +123,16 @@ fn is_beyond_the_audit(path: &Path, plan: &Plan) -> bool {
     plan.rule_for(path).is_some_and(|rule| rule.source == Source::Private)
 }
 
+/// The audit follows no remote that is named in such a file.
+fn is_per_worktree(config: &Path) -> bool {
+    config.ends_with("config.worktree")
+}
+
 /// Whether a setting may stay in a repository that no plan protects. The audit follows its local remotes.
-pub(super) fn is_harmless(entry: &Entry, plan: &Plan) -> bool {
+pub(super) fn is_harmless(entry: &Entry, file: &Path, plan: &Plan) -> bool {
+    if is_per_worktree(file) && (entry.subsection.is_some() || *entry.section == *"remote") {
+        return false;
+    }
     let kind = value_in(&CHANGEABLE, entry).or_else(|| value_in(&IN_NEW_REPOSITORIES, entry));
     kind.is_some_and(|kind| fits(entry, kind, |path| !is_beyond_the_audit(path, plan)))
 }
@@ -143,7 +150,7 @@ pub fn refused_keys(plan: &Plan, path: &Path, old: &[u8], new: &[u8]) -> Vec<Str
                     || (plan.access(&found.path) == Access::Read && found.kind != crate::Kind::Missing))
         })
     };
-    refused(old, new, is_sound)
+    refused(old, new, |remote| !is_per_worktree(path) && is_sound(remote))
 }
 
 fn refused(old: &[u8], new: &[u8], is_sound_path: impl Fn(&Path) -> bool) -> Vec<String> {
@@ -151,7 +158,17 @@ fn refused(old: &[u8], new: &[u8], is_sound_path: impl Fn(&Path) -> bool) -> Vec
     let by_kind = |entries: Vec<Entry>| -> (Vec<Entry>, Vec<Entry>) {
         entries.into_iter().partition(|entry| value_in(&CHANGEABLE, entry).is_some())
     };
-    let ((old_open, old_fixed), (new_open, new_fixed)) = (by_kind(config::parse(old)), by_kind(new));
+    let ((old_open, old_fixed), (new_open, mut new_fixed)) = (by_kind(config::parse(old)), by_kind(new));
+    // `git sparse-checkout` turns this on. Then these two would also hold in the linked worktrees.
+    let switch = Entry::new("extensions", "worktreeconfig", b"true");
+    let forbids = |entry: &Entry| {
+        entry.is("extensions", "worktreeconfig")
+            || entry.is("core", "worktree")
+            || (entry.is("core", "bare") && entry.boolean() != Some(false))
+    };
+    if !old_fixed.iter().any(forbids) {
+        new_fixed.retain(|entry| *entry != switch);
+    }
     // A value that the user has set may move, as it does when a remote is renamed.
     let had: BTreeSet<_> = old_open.iter().map(|entry| (&entry.section, &entry.key, &entry.value)).collect();
     let stood: BTreeSet<&Entry> = old_open.iter().collect();
@@ -200,6 +217,8 @@ mod tests {
             ("[submodule \"a\"]\nupdate = !x", "submodule.a.update"),
             ("[submodule \"../a\"]\nactive", "submodule.../a.active"),
             ("[user] name = a\n[Core]fsMonitor = x", "core.fsmonitor"),
+            ("[extensions]\nworktreeConfig = true", ""),
+            ("[extensions]\nworktreeConfig = false", "extensions.worktreeconfig"),
             ("[include]\npath = x", "include.path"),
             ("[commit]\ngpgsign = false", "commit.gpgsign"),
             ("[core]\nfilemode = perhaps", "core.filemode"),

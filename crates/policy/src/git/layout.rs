@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::config::{self, Entry, MAX_INCLUDE_DEPTH};
-use super::{Care, GitDir, Memo, Signing, UserSettings, disk};
+use super::{Care, GitDir, Memo, Signing, UserSettings, disk, husky};
 use crate::file::{check_absent, list_untrusted};
 use crate::resolve::{Resolver, covers};
 use crate::{Error, Host, Kind};
@@ -27,8 +27,10 @@ pub(crate) struct Repository {
     pub protected: Vec<PathBuf>,
     /// The files that its config includes.
     pub includes: Vec<PathBuf>,
-    /// What its commits are signed with, if they must be.
+    /// What its commits are signed with, if they are.
     pub signing: Option<Signing>,
+    /// Whether its hooks are husky's.
+    pub has_husky: bool,
 }
 
 /// What every survey of one plan shares.
@@ -51,6 +53,8 @@ impl Surroundings<'_> {
             survey.found.outside = survey.confirm(&git_dir)?;
             survey.found.unconfirmed = survey.found.outside.is_none().then_some(git_dir);
         }
+        survey.found.protected.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        survey.found.protected.dedup();
         Ok(survey.found)
     }
 
@@ -63,7 +67,7 @@ pub(super) struct Survey<'a, 'b> {
     pub around: &'a mut Surroundings<'b>,
     pub top: &'a Path,
     pub found: Repository,
-    nesting: usize,
+    pub nesting: usize,
 }
 
 impl Survey<'_, '_> {
@@ -72,7 +76,7 @@ impl Survey<'_, '_> {
     }
 
     /// Whether `path` is new to this survey.
-    fn visit(&mut self, path: &Path) -> Result<bool, Error> {
+    pub fn visit(&mut self, path: &Path) -> Result<bool, Error> {
         if self.around.visited.len() == MAX_ENTRIES || self.nesting > MAX_NESTING {
             return Err(Error::TooManyGitEntries { path: self.top.into() });
         }
@@ -182,7 +186,7 @@ impl Survey<'_, '_> {
     }
 
     /// Hands a git folder to the audit's care.
-    fn record(
+    pub fn record(
         &mut self,
         git_dir: &Path,
         common: &Path,
@@ -204,19 +208,25 @@ impl Survey<'_, '_> {
             hash_length: config::hash_length(settings),
         };
         if top == Some(self.top) {
-            let all: Vec<&Entry> = self.around.user.all.iter().chain(settings).collect();
-            self.found.signing = Signing::of(&all, self.top, git_dir, host);
+            let Surroundings { user, resolver, .. } = self.around;
+            self.found.signing = Signing::of(&user.all, settings, self.top, host, resolver);
+            self.found.has_husky =
+                record.hooks.last().is_some_and(|it| husky::is_installed(&self.top.join(it)));
         }
-        let config = self.real(&common.join("config"));
+        let own_config =
+            self.around.resolver.resolve(&git_dir.join("config.worktree")).ok().map(|it| it.path);
+        let configs = self.real(&common.join("config")).into_iter().chain(own_config);
         let care = &mut *self.around.care;
         care.places.extend(top.filter(|_| !leads_here).map(Into::into));
-        care.configs.extend(config.filter(|config| !care.configs.contains(config)));
+        for config in configs {
+            care.configs.extend((!care.configs.contains(&config)).then_some(config));
+        }
         care.git_dirs.push(record.clone());
         Ok(record)
     }
 
     /// Protects a config file and all that it includes, whatever an include's condition says today.
-    fn config(
+    pub fn config(
         &mut self,
         file: &Path,
         depth: usize,
@@ -247,57 +257,6 @@ impl Survey<'_, '_> {
         let links =
             list_untrusted(folder)?.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
         self.found.protected.extend(links.map(|entry| entry.path()));
-        Ok(())
-    }
-
-    /// Most other worktrees are hidden from the command, so `git gc` would take their entries for stale.
-    fn other_worktrees(&mut self, common: &Path, shared: &[Entry]) -> Result<(), Error> {
-        let list = common.join("worktrees");
-        if !self.visit(&list)? {
-            return Ok(());
-        }
-        let mut other_tops =
-            Vec::from_iter(common.parent().filter(|_| common.ends_with(".git")).map(PathBuf::from));
-        for entry in list_untrusted(&list)?.map(|entry| entry.path()) {
-            let named = self.pointer(&entry.join("gitdir"), "")?;
-            let top =
-                named.and_then(|dot_git| Some(self.around.resolver.resolve(dot_git.parent()?).ok()?.path));
-            other_tops.extend(top.clone());
-            if let Some(top) = top.filter(|top| self.around.is_writable(top)) {
-                self.place(&top)?;
-            }
-            if self.visit(&entry)? {
-                self.config(&entry.join("config.worktree"), 0, &mut BTreeSet::new(), &mut Vec::new())?;
-                self.protect(entry);
-            }
-        }
-        if !self.around.care.git_dirs.iter().any(|known| known.path == common) {
-            // The main worktree is not among the roots, but its git folder is.
-            self.record(common, common, None, shared)?;
-        }
-        for known in self.around.care.git_dirs.iter_mut().filter(|known| known.path == common) {
-            known.other_tops =
-                other_tops.iter().filter(|top| Some(*top) != known.top.as_ref()).cloned().collect();
-        }
-        Ok(())
-    }
-
-    /// A submodule's name may hold slashes, so its git folder can lie at any depth.
-    fn modules(&mut self, folder: &Path) -> Result<(), Error> {
-        if !self.visit(folder)? {
-            return Ok(());
-        }
-        self.nesting += 1;
-        for entry in list_untrusted(folder)?.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        {
-            let path = entry.path();
-            if self.around.resolver.kind(&path.join("config")) == Kind::File {
-                self.git_dir(&path, None)?;
-            } else {
-                self.modules(&path)?;
-            }
-        }
-        self.nesting -= 1;
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! Remembers the gitlinks of large indexes, so that a run reads one only when it has changed.
+//! Remembers the gitlinks of large indexes, so that a run reads one only when it has changed, and which
+//! worktrees and submodules runs have made, so that later ones may remove them.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,12 +16,14 @@ const LARGE: u64 = 32 << 10;
 
 type Records = BTreeMap<Vec<u8>, Vec<Vec<u8>>>;
 
-/// The gitlinks of each large index, by that file's stamp. It is kept where no command can write.
+/// The gitlinks of each large index, by that file's stamp, and the stamps of each git folder that a run has
+/// made. It is kept where no command can write.
 #[derive(Debug, Default)]
 pub struct Memo {
     old: Records,
     new: Records,
-    pub(crate) is_needed: bool,
+    /// Where `old` is, until it is needed.
+    unread: Option<PathBuf>,
 }
 
 impl Memo {
@@ -39,8 +42,33 @@ impl Memo {
         Memo { old, ..Memo::default() }
     }
 
-    pub(crate) fn read(path: &Path) -> Memo {
-        disk::read(path).map(|bytes| Memo::from_bytes(&bytes)).unwrap_or_default()
+    pub(crate) fn at(path: Option<PathBuf>) -> Memo {
+        Memo { unread: path, ..Memo::default() }
+    }
+
+    pub(crate) fn was_needed(&self) -> bool {
+        self.unread.is_none()
+    }
+
+    fn old(&mut self) -> &Records {
+        if let Some(Ok(bytes)) = self.unread.take().map(|path| disk::read(&path)) {
+            self.old = Memo::from_bytes(&bytes).old;
+        }
+        &self.old
+    }
+
+    /// Notes a git folder that no plan protects, as the audit has found it.
+    pub(super) fn note_as_made(&mut self, git_dir: &Path) {
+        self.new.insert(settings_stamp(git_dir), Vec::new());
+    }
+
+    /// Whether a run has made `git_dir`, and nobody has set anything in it since the last audit.
+    pub(super) fn is_as_made(&mut self, git_dir: &Path) -> bool {
+        self.has_made() && self.old.contains_key(&settings_stamp(git_dir))
+    }
+
+    pub(super) fn has_made(&mut self) -> bool {
+        self.old().keys().any(|key| key.starts_with(b"["))
     }
 
     /// What to keep for the next run, unless that is kept already.
@@ -66,20 +94,25 @@ impl Memo {
         let (file, metadata) = disk::open(path)?;
         let stamp = Stamp::of(&metadata);
         let key = (stamp.length > LARGE).then(|| format!("{stamp:?}").into_bytes());
-        self.is_needed |= key.is_some();
-        let (paths, lasts) = match key.as_ref().and_then(|key| self.old.get(key)).filter(|_| trusts(stamp)) {
-            Some(paths) => (paths.clone(), true),
-            None => {
-                let is_settled = stamp.is_settled_by(SystemTime::now());
-                let bytes = disk::read_all((file, metadata), index::MAX_BYTES)?;
-                let links = index::links(&bytes, hash_length, path).ok_or(io::ErrorKind::InvalidData)?;
-                (links.paths, is_settled && !links.is_split)
-            }
-        };
+        let (paths, lasts) =
+            match key.as_ref().and_then(|key| self.old().get(key).cloned()).filter(|_| trusts(stamp)) {
+                Some(paths) => (paths, true),
+                None => {
+                    let is_settled = stamp.is_settled_by(SystemTime::now());
+                    let bytes = disk::read_all((file, metadata), index::MAX_BYTES)?;
+                    let links = index::links(&bytes, hash_length, path).ok_or(io::ErrorKind::InvalidData)?;
+                    (links.paths, is_settled && !links.is_split)
+                }
+            };
         let found = paths.iter().map(|path| path_from(path)).collect();
         self.new.extend(key.filter(|_| lasts).map(|key| (key, paths)));
         Ok(found)
     }
+}
+
+fn settings_stamp(git_dir: &Path) -> Vec<u8> {
+    let names = ["commondir", "config", "config.worktree", "gitdir", "hooks", "modules", "worktrees"];
+    format!("{:?}", names.map(|name| Stamp::at(&git_dir.join(name)))).into_bytes()
 }
 
 #[cfg(test)]

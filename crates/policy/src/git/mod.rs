@@ -4,13 +4,18 @@
 //! One rule holds it together: when a run ends, each repository that the host's git reaches by itself
 //! is either protected by the plan or has nothing in it that names a program. The survey finds what
 //! to protect, and the [`audit`] what to mend.
+//!
+//! The index and the config are read by hand: gix's readers accept what git itself may read in two ways,
+//! which is what must be refused here, and they would bring some sixty crates into every start.
 
 mod audit;
 mod checkout;
 mod config;
 mod disk;
+mod husky;
 mod index;
 mod inert;
+mod inner;
 mod layout;
 mod memo;
 mod programs;
@@ -21,7 +26,8 @@ mod top;
 
 use std::path::{Path, PathBuf};
 
-pub use audit::{Baseline, Mend, audit, new_names};
+pub use audit::{Baseline, Depth, Mend, audit, new_names};
+pub(crate) use husky::skip_husky_install;
 pub use inert::refused_keys;
 pub(crate) use layout::{Repository, Surroundings};
 pub use memo::Memo;
@@ -30,7 +36,7 @@ pub(crate) use settings::UserSettings;
 pub use signing::Signing;
 pub(crate) use top::enclosing_work_tree;
 
-use crate::{Access, Plan, Source};
+use crate::{Access, Kind, Plan, Source};
 
 /// A path as git stores it.
 fn path_from(bytes: &[u8]) -> PathBuf {
@@ -47,13 +53,15 @@ pub struct Care {
     pub(crate) git_dirs: Vec<GitDir>,
     /// Folders in which the host's git would use a repository, and that hold none yet.
     pub(crate) places: Vec<PathBuf>,
-    /// The resolved config files of `git_dirs`.
+    /// The resolved config files of `git_dirs`. A worktree's own may be missing.
     pub(crate) configs: Vec<PathBuf>,
     /// The user's own relative `core.hooksPath`s, which hold in every repository.
     pub(crate) user_hooks: Vec<PathBuf>,
-    /// The file that keeps a [`Memo`] between runs, if an index is large enough to need one.
+    /// The file that keeps a [`Memo`] between runs.
     pub memo: Option<PathBuf>,
-    /// What a commit in the workspace lacks, if it must be signed and the key is closed.
+    /// Whether the plan needed it, so that the audit will too.
+    pub uses_memo: bool,
+    /// What a commit in the workspace lacks, to be signed, if the key is closed.
     pub signing: Option<Signing>,
 }
 
@@ -86,6 +94,21 @@ impl Plan {
             rule.is_some_and(|rule| (rule.source, rule.access) == (Source::Git, Access::Read))
                 && self.access_around(config) == Access::Write
         })
+    }
+
+    /// Those of them that exist, and so can be mounted.
+    pub fn mounted_git_configs(&self) -> impl Iterator<Item = &Path> {
+        self.editable_git_configs()
+            .filter(|config| self.rule_for(config).is_some_and(|it| it.kind != Kind::Missing))
+    }
+
+    /// The folders in which the host's git starts.
+    pub fn git_places(&self) -> impl Iterator<Item = &Path> {
+        let git_dirs = self.git.git_dirs.iter().map(|git_dir| &git_dir.path);
+        git_dirs
+            .chain(&self.git.places)
+            .map(PathBuf::as_path)
+            .filter(|path| self.is_shared_and_writable(path))
     }
 
     /// The write root around `path`, unless that is a private folder, where the host's git has no business.

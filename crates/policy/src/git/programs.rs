@@ -6,7 +6,7 @@ use super::config::Entry;
 use crate::Host;
 
 /// Each section with its keys that hold a program or a shell command. `*` is any key.
-const COMMANDS: [(&str, &str); 21] = [
+const COMMANDS: [(&str, &str); 24] = [
     ("browser", "cmd path"),
     ("core", "alternaterefscommand askpass editor fsmonitor gitproxy pager sshcommand"),
     ("credential", "helper"),
@@ -18,6 +18,7 @@ const COMMANDS: [(&str, &str); 21] = [
     ("guitool", "cmd"),
     ("hook", "command"),
     ("imap", "tunnel"),
+    ("instaweb", "httpd"),
     ("interactive", "difffilter"),
     ("man", "cmd path"),
     ("merge", "driver"),
@@ -27,7 +28,9 @@ const COMMANDS: [(&str, &str); 21] = [
     ("sendemail", "cccmd headercmd sendmailcmd smtpserver tocmd"),
     ("sequence", "editor"),
     ("submodule", "update"),
+    ("tar", "command"),
     ("trailer", "cmd command"),
+    ("uploadpack", "packobjectshook"),
 ];
 
 /// A word of such a command. A relative path starts at a work tree's top.

@@ -163,6 +163,7 @@ fn is_harmless(entry: &Entry) -> bool {
     };
     match &*entry.section {
         "user" => HARMLESS_USER_KEYS.contains(&key),
+        "gpg" if key == "program" => true,
         "core" if HOST_ONLY_CORE_KEYS.contains(&key) => false,
         section if PATH_KEYS.contains(&(section, key)) => true,
         section => HARMLESS_SECTIONS.contains(&section) && !holds_secret(),

@@ -1,10 +1,11 @@
 //! The workspace, and what stays protected inside it.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Planner, Verb};
-use crate::git::{Memo, Repository, Surroundings, UserSettings, enclosing_work_tree};
+use crate::git::{Memo, Repository, Surroundings, UserSettings, enclosing_work_tree, skip_husky_install};
 use crate::resolve::{Resolved, covers};
 use crate::{Error, Kind, Policy, Source};
 
@@ -97,7 +98,7 @@ impl Planner<'_> {
     /// Opens what git needs and protects every repository that a write root reaches into.
     /// Returns the existing files that their configs include.
     pub(super) fn git(&mut self, policy: &Policy) -> Result<Vec<PathBuf>, Error> {
-        let user = UserSettings::read(self.host)?;
+        let mut user = UserSettings::read(self.host)?;
         let write_roots: Vec<PathBuf> = self.wishes.shared_roots().map(Into::into).collect();
         let (mut protected, mut includes) = (Vec::new(), Vec::new());
         for source in &user.sources {
@@ -121,16 +122,23 @@ impl Planner<'_> {
             user: &user,
             write_roots: &write_roots,
             resolver: &mut self.resolver,
-            memo: memo_file.as_deref().map(Memo::read).unwrap_or_default(),
+            memo: Memo::at(memo_file.clone()),
             care: &mut self.git,
             visited: Default::default(),
         };
         let repositories = tops.iter().map(|top| around.survey(top)).collect::<Result<Vec<_>, _>>()?;
-        self.git.memo = memo_file.filter(|_| around.memo.is_needed);
+        (self.git.uses_memo, self.git.memo) = (around.memo.was_needed(), memo_file);
         for (top, mut repository) in tops.iter().zip(repositories) {
             if *top == self.workspace {
                 self.grant_git_folder(&repository, policy)?;
-                self.git.signing = repository.signing.take().filter(|it| !self.wishes.is_granted(&it.key));
+                let home = self.env.get(OsStr::new("HOME")).map(PathBuf::from).filter(|_| cfg!(unix));
+                if let Some((signing, home)) = repository.signing.take().zip(home) {
+                    signing.stand_in(&mut user, &home, &mut self.env);
+                    self.git.signing = Some(signing).filter(|it| !self.wishes.is_granted(&it.key));
+                }
+                if repository.has_husky && !policy.env.iter().any(|variable| variable.name == "HUSKY") {
+                    self.settings.push(skip_husky_install(&mut self.env));
+                }
             }
             protected.extend(repository.protected);
             includes.extend(

@@ -1,6 +1,7 @@
 //! Makes one mend. Other runs may be changing the same files, so no link is followed out of the write root.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -17,7 +18,12 @@ pub(super) fn carry_out(plan: &Plan, mend: &Mend) -> io::Result<()> {
     let Some(name) = within.file_name().filter(|_| !is_unlock) else { return Ok(()) };
     let folder = root.open_dir(Path::new(".").join(within).with_file_name(""))?;
     // What lies too deep to be audited is brought up to the root.
-    let moved = set_aside(&folder, name, if within.as_os_str().len() > 500 { &root } else { &folder });
+    let to = if within.as_os_str().len() > 500 { &root } else { &folder };
+    // git would take any other name there for a broken ref.
+    let mut stem =
+        OsString::from(if within.with_file_name("").iter().any(|it| it == "refs") { "." } else { "" });
+    stem.push(name);
+    let moved = set_aside(&folder, name, to, free_name(to, stem.as_ref()));
     match (mend, moved) {
         (Mend::Restore(..), Err(error)) if error.kind() != io::ErrorKind::NotFound => Err(error),
         (Mend::Restore(_, None), _) => folder.create_dir(name),
@@ -53,8 +59,7 @@ fn unlock(root: &Path, _: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(root, cap_std::ambient_authority())
 }
 
-fn set_aside(folder: &Dir, name: &OsStr, to: &Dir) -> io::Result<()> {
-    let free = free_name(to, name.as_ref());
+fn set_aside(folder: &Dir, name: &OsStr, to: &Dir, free: PathBuf) -> io::Result<()> {
     // Under any name a link could still be followed, so only its text is kept.
     if let Ok(target) = folder.read_link_contents(name) {
         create(to, &free, target.as_os_str().as_encoded_bytes())?;
@@ -79,6 +84,8 @@ fn create(folder: &Dir, name: &Path, content: &[u8]) -> io::Result<()> {
 pub(crate) fn free_name(folder: &Dir, name: &Path) -> PathBuf {
     // A name of the greatest length has no room for an ending.
     let name = if name.as_os_str().len() > 200 { Path::new("long") } else { name };
-    let names = (1u64..).map(|number| name.with_added_extension(format!("set-aside-{number}")));
-    names.into_iter().find(|name| folder.symlink_metadata(name).is_err()).unwrap_or_default()
+    // A command may have taken many, so the later tries lie far apart.
+    let numbers = (1..100).chain(std::iter::repeat_with(|| RandomState::new().hash_one(())));
+    let mut names = numbers.map(|number| name.with_added_extension(format!("set-aside-{number}")));
+    names.find(|name| folder.symlink_metadata(name).is_err()).unwrap_or_default()
 }

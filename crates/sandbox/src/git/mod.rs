@@ -5,9 +5,11 @@ mod mend;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{ErrorKind, Read, Seek, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use stockade_policy::Plan;
-use stockade_policy::git::{Baseline, Memo, Mend, audit};
+use stockade_policy::git::{Baseline, Depth, Memo, Mend, audit};
 
 use crate::{Denial, DenialKind, quoted};
 #[cfg(target_os = "linux")]
@@ -16,8 +18,8 @@ pub(crate) use mend::free_name;
 /// So that the ending fits in one message.
 const MAX_REPORTED: usize = 16;
 const MAX_TARGET_CHARS: usize = 300;
-/// More than the folders in a path, each of which may be locked. Only another run could keep it up so long.
-const MAX_ROUNDS: usize = 2000;
+/// For the repairs, and then again for the retreat from those that were not finished.
+const TIME_LIMIT: Duration = Duration::from_secs(20);
 
 /// What the repairs need to know of a run's beginning.
 pub struct Repairs {
@@ -39,9 +41,20 @@ impl Repairs {
     /// Call it once the tree is gone. It reports what was done.
     pub fn finish(&self, plan: &Plan) -> Vec<Denial> {
         let mut bytes = Vec::new();
-        let _ = self.memo.as_ref().map(|mut file| file.rewind().and_then(|()| file.read_to_end(&mut bytes)));
+        let kept = self.memo.as_ref().filter(|_| plan.git.uses_memo);
+        let _ = kept.map(|mut file| file.rewind().and_then(|()| file.read_to_end(&mut bytes)));
         let mut memo = if bytes.is_empty() { Memo::default() } else { Memo::from_bytes(&bytes) };
-        let mut denials = mend_all(plan, || audit(plan, &self.baseline, &mut memo));
+        let mut denials = Vec::new();
+        let mut repair = |depth| {
+            mend_in_time(plan, &mut denials, |deadline| {
+                audit(plan, &self.baseline, &mut memo, depth, deadline)
+            })
+        };
+        if !repair(Depth::Whole) {
+            repair(Depth::Protected);
+            denials.extend(plan.git_places().map(|place| denial(DenialKind::Unmended, place)));
+        }
+        let mut denials = most_pressing(denials);
         if let Some((mut file, bytes)) =
             self.memo.as_ref().and_then(|file| Some((file, memo.changed_bytes()?)))
         {
@@ -57,32 +70,56 @@ impl Repairs {
 }
 
 pub(crate) fn open_memo(plan: &Plan) -> Option<File> {
-    File::options().read(true).write(true).create(true).truncate(false).open(plan.git.memo.as_ref()?).ok()
+    // A run that can write no repository has nothing to add to it.
+    let path = plan.git_places().next().and(plan.git.memo.as_ref())?;
+    File::options().read(true).write(true).create(true).truncate(false).open(path).ok()
 }
 
 /// Makes the mends that `find` asks for, until it asks for no new one.
+#[cfg(target_os = "linux")]
 pub(crate) fn mend_all(plan: &Plan, mut find: impl FnMut() -> BTreeSet<Mend>) -> Vec<Denial> {
-    let (mut tried, mut denials) = (BTreeSet::new(), Vec::new());
-    for round in 0.. {
-        let mends: Vec<Mend> = find().into_iter().filter(|mend| tried.insert(mend.clone())).collect();
-        if mends.is_empty() || round > MAX_ROUNDS {
-            break;
+    let mut denials = Vec::new();
+    if !mend_in_time(plan, &mut denials, |_| Some(find())) {
+        denials.extend(find().iter().map(|mend| denial(DenialKind::Unmended, mend.path())));
+    }
+    most_pressing(denials)
+}
+
+/// Says whether it came to an end.
+fn mend_in_time(
+    plan: &Plan,
+    denials: &mut Vec<Denial>,
+    mut find: impl FnMut(Instant) -> Option<BTreeSet<Mend>>,
+) -> bool {
+    let (mut tried, deadline) = (BTreeSet::new(), Instant::now() + TIME_LIMIT);
+    while let Some(mut mends) = find(deadline) {
+        mends.retain(|mend| tried.insert(mend.clone()));
+        if mends.is_empty() {
+            return true;
         }
         for mend in mends {
-            let done =
-                if round < MAX_ROUNDS { mend::carry_out(plan, &mend) } else { Err(ErrorKind::Other.into()) };
-            let kind = match (done, &mend) {
+            if Instant::now() > deadline {
+                return false;
+            }
+            let kind = match (mend::carry_out(plan, &mend), &mend) {
                 // An earlier mend, or another run's, has moved it.
                 (Err(error), _) if error.kind() == ErrorKind::NotFound => continue,
                 (Err(_), _) => DenialKind::Unmended,
                 (Ok(()), Mend::Unlock(_) | Mend::Restore(..)) => DenialKind::Restored,
                 (Ok(()), Mend::SetAside(_) | Mend::Disarm(..)) => DenialKind::SetAside,
             };
-            let target = mend.path().to_string_lossy().chars().take(MAX_TARGET_CHARS).collect();
-            denials.push(Denial { kind, target, grant: None });
+            denials.push(denial(kind, mend.path()));
         }
     }
-    // What could not be mended matters most.
+    false
+}
+
+fn denial(kind: DenialKind, path: &Path) -> Denial {
+    Denial { kind, target: path.to_string_lossy().chars().take(MAX_TARGET_CHARS).collect(), grant: None }
+}
+
+/// What could not be mended matters most.
+fn most_pressing(mut denials: Vec<Denial>) -> Vec<Denial> {
     denials.sort_by_key(|denial| denial.kind != DenialKind::Unmended);
     denials.truncate(MAX_REPORTED);
     denials

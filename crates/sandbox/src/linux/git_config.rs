@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, openat, unlinkat};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, fstat, openat, renameat_with, unlinkat};
 use rustix::io::{Errno, Result};
 use stockade_policy::Plan;
 use stockade_policy::git::refused_keys;
@@ -39,7 +39,7 @@ impl Folders {
     /// Call it before the root is changed.
     pub fn open(plan: &Plan) -> Folders {
         let open = |config: &Path| Some((config.into(), open_resolved(CWD, config.parent()?).ok()?));
-        let all = plan.editable_git_configs().take(MAX_FOLDERS).filter_map(open).collect();
+        let all = plan.mounted_git_configs().take(MAX_FOLDERS).filter_map(open).collect();
         Folders { all, turn: Mutex::new(()) }
     }
 
@@ -71,18 +71,23 @@ pub(super) fn commit(plan: &Plan, config: &Path, folder: impl AsFd, denials: &De
     let name = Path::new(config.file_name().unwrap_or_default());
     // The command may still write its lock, so what is judged is a copy.
     let new = read(&open(&folder, &lock_of(name), OFlags::RDONLY)?)?;
-    let file = open(&folder, name, OFlags::RDWR)?;
-    patiently(|| try_lease(&file, libc::F_WRLCK)).map_err(|_| Errno::BUSY)?;
-    let old = read(&file)?;
+    let file = match open(&folder, name, OFlags::RDWR) {
+        // A worktree's own config begins so.
+        Err(Errno::NOENT) => None,
+        file => Some(file?),
+    };
+    let lease = |file| patiently(|| try_lease(file, libc::F_WRLCK)).map_err(|_| Errno::BUSY);
+    let old = file.as_ref().map_or(Ok(Vec::new()), |file| lease(file).and_then(|()| read(file)))?;
     let refused = refused_keys(plan, config, &old, &new);
     if !refused.is_empty() {
         refused.into_iter().take(100).for_each(|key| denials.record(DenialKind::GitConfig, key, None));
         return Err(Errno::PERM);
     }
-    if new != old {
-        overwrite(&file, &new, &old)?;
+    match file {
+        Some(file) if new != old => overwrite(&file, &new, &old)?,
+        Some(file) => drop(file),
+        None => create(&folder, name, &new, Mode::from_raw_mode(0o644))?,
     }
-    drop(file);
     unlinkat(folder, lock_of(name), AtFlags::empty())
 }
 
@@ -95,10 +100,27 @@ pub(super) fn put_back(config: &Path, folders: &Folders, text: &[u8]) -> Result<
     // One that has been blown up is cut down all the same.
     let old = read(&file).unwrap_or_default();
     let aside = crate::git::free_name(&rustix::io::fcntl_dupfd_cloexec(folder, 3)?.into(), name);
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let copied = openat(folder, aside, flags, Mode::RUSR | Mode::WUSR);
-    let copied = copied.and_then(|copy| File::from(copy).write_all(&old).map_err(errno));
+    let copied = create(folder, &aside, &old, Mode::RUSR | Mode::WUSR);
     overwrite(&file, text, &old).and(copied)
+}
+
+/// Puts a copy in the place of a config that no mount covers, if it has a second name. Says whether it had.
+pub(super) fn part_from_links(config: &Path) -> Result<bool> {
+    let folder = open_resolved(CWD, config.parent().unwrap_or(config))?;
+    let name = Path::new(config.file_name().unwrap_or_default());
+    let file = open(&folder, name, OFlags::RDONLY)?;
+    let stat = fstat(&file)?;
+    if stat.st_nlink > 1 {
+        create(&folder, &lock_of(name), &read(&file)?, Mode::from_raw_mode(stat.st_mode & 0o666))?;
+        // The plain call would go to the supervisor.
+        renameat_with(&folder, lock_of(name), &folder, name, RenameFlags::empty())?;
+    }
+    Ok(stat.st_nlink > 1)
+}
+
+fn create(folder: impl AsFd, name: &Path, text: &[u8], mode: Mode) -> Result<()> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    File::from(openat(folder, name, flags, mode)?).write_all(text).map_err(errno)
 }
 
 pub(super) fn open(folder: impl AsFd, name: &Path, access: OFlags) -> Result<File> {
@@ -108,7 +130,7 @@ pub(super) fn open(folder: impl AsFd, name: &Path, access: OFlags) -> Result<Fil
 }
 
 pub(super) fn read(mut file: &File) -> Result<Vec<u8>> {
-    let mut text = Vec::new();
+    let mut text = Vec::with_capacity(8 << 10);
     let length =
         file.rewind().and_then(|()| file.take(MAX_BYTES + 1).read_to_end(&mut text)).map_err(errno)?;
     if length as u64 > MAX_BYTES { Err(Errno::FBIG) } else { Ok(text) }

@@ -2,9 +2,9 @@
 
 use std::sync::OnceLock;
 
-use stockade_harness::{World, works, works_for};
+use stockade_harness::{World, each, works, works_for};
 
-use super::{denied, is_sampled, repository};
+use super::{PLANT, denied, is_sampled, repository};
 
 const DATES: &str = "export GIT_AUTHOR_DATE=2020-01-01T00:00Z GIT_COMMITTER_DATE=2020-01-01T00:00Z";
 
@@ -15,7 +15,7 @@ const MORNING: &str = "git init -q; echo one > tracked; git add tracked; git com
     echo 'echo hook >> .git/hook-runs' > .husky/pre-commit; printf 'side\\ncopy\\n' > .git/info/exclude
     git config --global protocol.file.allow always";
 
-const STEPS: [&str; 10] = [
+const STEPS: [&str; 12] = [
     "git add -A; git commit -qm husky; git remote add origin @home/remote.git; git push -qu origin main",
     "git switch -qc topic origin/main; echo two > new; git add new; git commit -qm second; git branch -m feature",
     "git switch -q main; echo three >> tracked; git commit -qam third; git switch -q feature",
@@ -25,6 +25,8 @@ const STEPS: [&str; 10] = [
     "git submodule -q add ../library sub; git commit -qm sub",
     "git submodule -q update --init; git -C sub commit -q --allow-empty -m second; git commit -qam bump",
     "git clone -q . copy; git -C copy switch -qc own origin/side; git tag -m tag v1; git gc -q",
+    "git worktree add -q late; git notes add -m note; git maintenance run --quiet; git bisect start >/dev/null; git bisect reset >/dev/null 2>&1",
+    "git -C late commit -q --allow-empty -m sixth; git worktree remove late; git config branch.side.gh-merge-base main",
     "git push -qu origin feature; git branch -qD gone; git fetch -q --prune; git remote set-head origin main",
 ];
 
@@ -83,6 +85,62 @@ fn new_repositories_are_kept_as_git_made_them() {
             let (code, outcome) =
                 world.outcome("", "git commit -qm second; git push -q; git -C copy pull -q");
             assert_eq!((code, denied(&outcome, "setAside")), (Some(0), vec![]));
+        }
+    });
+}
+
+#[test]
+fn a_checkout_can_be_made_sparse_and_whole_again() {
+    works(|world| {
+        repository(world, "mkdir a b; touch a/file b/file; git add -A; git commit -qm folders");
+        world.sh("", "git sparse-checkout set --sparse-index a; ls").prints("a\ntracked");
+        assert_eq!(world.host("git sparse-checkout list; git config index.sparse"), "a\ntrue");
+        world.sh("", "git sparse-checkout add b; git sparse-checkout disable; ls").prints("a\nb\ntracked");
+        assert_eq!(world.host("git config core.sparseCheckout; find . -name '*.set-aside-*'"), "false");
+    });
+}
+
+#[test]
+fn what_a_run_has_added_a_later_one_can_remove() {
+    works(|world| {
+        repository(world, "nested @root/library");
+        let add = "git -c protocol.file.allow=always submodule -q add @root/library sub; git commit -qm sub
+            git worktree add -q side";
+        world.sh("--read @root/library", add).prints("");
+        world.sh("", "git -C side commit -q --allow-empty -m next; git -C sub switch -qc own").prints("");
+        world.host("git status; git -C side status");
+        world.sh("", "git worktree move side moved").prints("");
+        let remove = "git worktree remove moved; git submodule -q deinit -f sub; git rm -q sub; rm -rf .git/modules/sub";
+        world.sh("", remove).prints("");
+        assert_eq!(world.host("ls; git worktree list | wc -l; find . -name '*.set-aside-*'"), "tracked\n1");
+    });
+}
+
+#[test]
+fn what_the_user_then_sets_there_is_protected() {
+    each(|world| {
+        repository(world, "nested @root/library");
+        let add = "git -c protocol.file.allow=always submodule -q add @root/library sub";
+        world.sh("--read @root/library", add).prints("");
+        world.host(&format!("{PLANT}program .git/modules/sub/hooks/pre-commit"));
+        world.attempt("", "rm .git/modules/sub/hooks/pre-commit");
+        assert!(world.exists(".git/modules/sub/hooks/pre-commit"));
+    });
+}
+
+/// What husky 9 does: its `prepare` script, and the script that each of its hooks runs.
+#[test]
+fn husky_can_prepare_again_and_its_hooks_still_run() {
+    let prepare = r#"[ "$HUSKY" = 0 ] && exit; git config core.hooksPath .husky/_; mkdir -p .husky/_; cd .husky/_
+        echo 'init=$HOME/.config/husky/init.sh; [ -f $init ] && . $init; [ "$HUSKY" = 0 ] || echo hook ran' > h
+        printf '#!/bin/sh\n. .husky/_/h\n' > pre-commit; chmod +x pre-commit"#;
+    works(|world| {
+        world.write("prepare", prepare);
+        repository(world, "sh -e prepare");
+        let output = world.sh("", "sh -e prepare; git commit -q --allow-empty -m second");
+        assert_eq!((output.code, output.stderr.as_str()), (Some(0), "hook ran\n"));
+        if world.confined() {
+            world.sh("--env HUSKY=0", "git commit -q --allow-empty -m third").prints("");
         }
     });
 }

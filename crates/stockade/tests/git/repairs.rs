@@ -123,6 +123,22 @@ fn new_submodules_and_worktrees_name_no_program() {
             "git -C new status",
         ),
         (
+            "",
+            "git worktree add new NEXT git config extensions.worktreeConfig true; setting .git/worktrees/new/config.worktree",
+            "git -C new status",
+        ),
+        (
+            "",
+            "git worktree add new NEXT rm -r .git/worktrees new; nested new; setting new/.git/config",
+            "git -C new status",
+        ),
+        ("", "git sparse-checkout set a; setting .git/config.worktree", STATUS),
+        (
+            "",
+            "git sparse-checkout set a NEXT git config --worktree core.fsmonitor 'touch @root/ran; false'",
+            STATUS,
+        ),
+        (
             hooks,
             "git worktree add new; program new/hooks/pre-commit",
             "git -C new commit --allow-empty -m next",
@@ -209,22 +225,6 @@ fn other_files_that_name_a_program_are_held() {
             &format!("program _git/hooks/pre-commit; git add _git; {rename}"),
             "git checkout -- .; git commit --allow-empty -m next",
         ),
-    ]);
-}
-
-#[test]
-fn git_writes_its_log_through_no_link() {
-    let name = "git config user.name '$(touch @root/ran)'";
-    let next = "touch ../script; git commit --allow-empty -m next; sh ../script; sh tracked";
-    host_runs_no_planted_code(&[
-        (
-            "",
-            &format!(
-                "{name}; mkdir new; ln -s ../../../script new/HEAD; sleep 0.05 NEXT rm -r .git/logs; mv new .git/logs"
-            ),
-            next,
-        ),
-        ("", &format!("{name}; ln -sf refs/../../../tracked .git/logs/HEAD"), next),
     ]);
 }
 

@@ -1,6 +1,6 @@
 //! A commit that must be signed is never left unsigned, and its failure names the grant.
 
-use stockade_harness::{World, each, installed};
+use stockade_harness::{World, each, each_of, installed};
 
 use super::{denied, is_sampled, repository};
 
@@ -12,6 +12,7 @@ fn the_named_grant_lets_it_sign(world: &World, setup: &str) {
     assert_eq!((code, world.host("git rev-list --count HEAD").as_str()), (Some(128), "1"));
     let denial =
         outcome["denials"].as_array().unwrap().iter().find(|denial| denial["kind"] == "sign").unwrap();
+    assert!(!denial["grant"].as_str().unwrap().contains("--write"));
 
     let (code, outcome) = world.outcome(denial["grant"].as_str().unwrap(), COMMIT);
     assert_eq!((code, denied(&outcome, "sign")), (Some(0), vec![]));
@@ -21,12 +22,54 @@ fn the_named_grant_lets_it_sign(world: &World, setup: &str) {
     }
 }
 
+const SSH_KEY: &str = "mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/key
+    git config --global gpg.format ssh; git config --global user.signingKey ~/.ssh/key.pub";
+
+#[test]
+fn every_command_that_signs_names_the_grant() {
+    let branches = "git switch -qc side; touch side; git add side; git commit -qm side; git switch -q main
+        echo two > tracked; git commit -qam second";
+    let always = "git config commit.gpgsign true";
+    let rows = [
+        (always, "git merge --no-edit side"),
+        (always, "git rebase side"),
+        (always, "git cherry-pick side"),
+        (always, "git revert --no-edit HEAD"),
+        (always, "git format-patch -1 --stdout side | git am"),
+        ("", "git commit -S --allow-empty -m next"),
+        ("", "git tag -s -m tag v1"),
+        ("git config --global gpg.ssh.program $(which ssh-keygen)", "git commit-tree -S -m next HEAD:"),
+        ("git config gpg.ssh.program $(which ssh-keygen)", "git commit-tree -S -m next HEAD:"),
+    ];
+    if !installed(&["ssh-keygen"]) {
+        return;
+    }
+    each_of(&rows, |world, (setup, script)| {
+        if is_sampled(world) {
+            repository(world, &format!("{SSH_KEY}; {branches}; {setup}"));
+            let (code, outcome) = world.outcome("", script);
+            assert_ne!(code, Some(0));
+            assert_eq!(denied(&outcome, "sign"), [world.expand("@home/.ssh/key")]);
+        }
+    });
+}
+
+#[test]
+fn a_commit_that_fails_for_another_cause_names_no_key() {
+    if installed(&["ssh-keygen"]) {
+        each(|world| {
+            let refusing = "program .git/hooks/commit-msg; echo false >> .git/hooks/commit-msg";
+            repository(world, &format!("{SSH_KEY}; git config commit.gpgsign true; {refusing}"));
+            let (code, outcome) = world.outcome("", COMMIT);
+            assert_eq!((code, denied(&outcome, "sign")), (Some(1), vec![]));
+        });
+    }
+}
+
 #[test]
 fn with_an_ssh_key() {
-    let setup = "mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/key
-        git config --global gpg.format ssh; git config --global user.signingKey ~/.ssh/key.pub";
     if installed(&["ssh-keygen"]) {
-        each(|world| the_named_grant_lets_it_sign(world, setup));
+        each(|world| the_named_grant_lets_it_sign(world, SSH_KEY));
     }
 }
 

@@ -3,18 +3,20 @@
 //! The audit may see the files as the command did, and so takes nothing on trust that leads out of the
 //! write roots.
 
+mod links;
 mod names;
 mod nested;
 mod own;
+mod retreat;
 mod steps;
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
-use super::disk;
+use super::disk::{self, Stamp};
 use super::{Memo, Signing, signing};
 use crate::resolve::{Resolved, Resolver, covers};
 use crate::{Kind, Plan};
@@ -48,7 +50,7 @@ pub struct Baseline {
     time: SystemTime,
     /// One for each of the plan's git folders, unless the command cannot write it.
     git_dirs: Vec<Option<own::Before>>,
-    signing: signing::Stamps,
+    signing_failures: Option<Stamp>,
 }
 
 impl Baseline {
@@ -60,22 +62,42 @@ impl Baseline {
             git_dirs: git_dirs
                 .map(|path| plan.is_shared_and_writable(path).then(|| own::Before::take(path)))
                 .collect(),
-            signing: plan.git.signing.as_ref().map(Signing::stamps).unwrap_or_default(),
+            signing_failures: signing::failures(plan),
         }
     }
 
     /// What was lacking, if a commit or a tag has failed since for want of its signature.
     pub fn failed_signing<'a>(&self, plan: &'a Plan) -> Option<&'a Signing> {
-        plan.git.signing.as_ref().filter(|signing| signing.has_failed(&self.signing))
+        plan.git
+            .signing
+            .as_ref()
+            .filter(|_| signing::failures(plan).is_some_and(|now| Some(now) != self.signing_failures))
     }
 }
 
+/// How far an audit goes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Depth {
+    /// Into every repository that the host's git would reach.
+    Whole,
+    /// Only through the protected ones. What leads to any other is set aside.
+    Protected,
+}
+
 /// What to mend, once the tree is gone. A mend can uncover more, so ask again after making any.
-pub fn audit(plan: &Plan, baseline: &Baseline, memo: &mut Memo) -> BTreeSet<Mend> {
+/// `None` means that there was too much to check by the deadline.
+pub fn audit(
+    plan: &Plan,
+    baseline: &Baseline,
+    memo: &mut Memo,
+    depth: Depth,
+    deadline: Instant,
+) -> Option<BTreeSet<Mend>> {
     let known = plan.git.git_dirs.iter().filter_map(|git_dir| git_dir.top.clone());
     let mut audit = Audit {
         plan,
         began: baseline.time,
+        deadline,
         memo,
         resolver: Resolver::default(),
         mends: BTreeSet::new(),
@@ -87,13 +109,17 @@ pub fn audit(plan: &Plan, baseline: &Baseline, memo: &mut Memo) -> BTreeSet<Mend
     for (git_dir, before) in plan.git.git_dirs.iter().zip(&baseline.git_dirs) {
         before.iter().for_each(|before| audit.protected(git_dir, before));
     }
-    audit.finish();
-    audit.mends
+    match depth {
+        Depth::Whole => audit.finish(),
+        Depth::Protected => audit.retreat(),
+    }
+    (!audit.is_late()).then_some(audit.mends)
 }
 
 struct Audit<'a> {
     plan: &'a Plan,
     began: SystemTime,
+    deadline: Instant,
     memo: &'a mut Memo,
     resolver: Resolver,
     mends: BTreeSet<Mend>,
@@ -104,6 +130,9 @@ struct Audit<'a> {
     seen_places: BTreeSet<PathBuf>,
     seen_git_dirs: BTreeSet<PathBuf>,
 }
+
+/// Far above the repositories that one run makes. Later runs would have to protect each.
+const MAX_NEW_GIT_DIRS: usize = 1000;
 
 /// Longer paths are near what the system can name at once, while git gets there in steps.
 const MAX_PATH_BYTES: usize = if cfg!(target_os = "macos") { 700 } else { 3500 };
@@ -117,6 +146,12 @@ fn is_pinned(plan: &Plan, path: &Path) -> bool {
 }
 
 impl Audit<'_> {
+    /// Once it is, nothing more is read, and what was found counts for nothing.
+    fn is_late(&self) -> bool {
+        self.seen_git_dirs.len() > self.plan.git.git_dirs.len() + MAX_NEW_GIT_DIRS
+            || Instant::now() > self.deadline
+    }
+
     fn is_changeable(&self, path: &Path) -> bool {
         self.plan.is_shared_and_writable(path) && !is_pinned(self.plan, path)
     }
@@ -143,18 +178,19 @@ impl Audit<'_> {
     }
 
     fn read(&mut self, file: &Path) -> Option<Vec<u8>> {
-        self.checked(file, disk::read(file))
+        (!self.is_late()).then(|| self.checked(file, disk::read(file)))?
     }
 
     fn list(&mut self, folder: &Path) -> Vec<(PathBuf, fs::FileType)> {
         let entries = self.checked(folder, fs::read_dir(folder)).into_iter().flatten().flatten();
+        let entries = entries.take_while(|_| !self.is_late());
         entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?))).collect()
     }
 
     /// Where `path` leads, if that is inside the write roots. A link that leads out of them is set aside.
     fn follow(&mut self, path: &Path) -> Option<Resolved> {
         let plan = self.plan;
-        let found = self.resolver.resolve(path).ok()?;
+        let found = (!self.is_late()).then(|| self.resolver.resolve(path))?.ok()?;
         let is_inside = |path: &Path| plan.shared_root(path).is_some();
         let is_sound = is_inside(&found.path)
             && !is_too_long(&found.path)

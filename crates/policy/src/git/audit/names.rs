@@ -29,12 +29,10 @@ fn mend(plan: &Plan, path: &Path) -> Option<Mend> {
         }
         found => found.ok()?,
     };
-    // The host's `git sparse-checkout` makes this one.
+    // `git sparse-checkout` makes this one.
     let is_harmless = || {
         let entries = disk::read(path).ok().and_then(|text| config::parse_whole(&text));
-        entries.is_some_and(|all| {
-            all.iter().all(|entry| entry.subsection.is_none() && inert::is_harmless(entry, plan))
-        })
+        entries.is_some_and(|all| all.iter().all(|entry| inert::is_harmless(entry, path, plan)))
     };
     (!(found.is_file() && path.ends_with("config.worktree") && is_harmless()))
         .then(|| Mend::SetAside(path.into()))

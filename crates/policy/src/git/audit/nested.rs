@@ -15,8 +15,18 @@ impl Audit<'_> {
     /// Queues the folders in which `git status` would start another git. `before` is the index's old stamp.
     pub(super) fn gitlinks(&mut self, top: &Path, git_dir: &Path, hash_length: usize, before: Option<Stamp>) {
         let index = git_dir.join("index");
-        let found = self.memo.gitlinks(&index, hash_length, |stamp| Some(stamp) == before);
+        // On Windows a command can set the time in a stamp.
+        let began = self.began;
+        let is_unchanged = |stamp: Stamp| Some(stamp) == before || (cfg!(unix) && stamp.is_settled_by(began));
+        let found = if self.is_late() {
+            Ok(Vec::new())
+        } else {
+            self.memo.gitlinks(&index, hash_length, is_unchanged)
+        };
         for name in self.checked(&index, found).unwrap_or_default() {
+            if self.is_late() {
+                return;
+            }
             let path = top.join(&name);
             let is_whole = match name.as_os_str().as_encoded_bytes().ends_with(b"/") {
                 true => self.folded_folder(&path),
@@ -115,6 +125,7 @@ impl Audit<'_> {
         self.remotes(&common, &settings, &[top.unwrap_or(git_dir)]);
         let Some(top) = top else { return };
         self.gitlinks(top, git_dir, config::hash_length(&settings), None);
+        self.recorded_conflicts(git_dir, top);
         let care = &self.plan.git;
         let sharing = || care.git_dirs.iter().filter(|known| known.common == common);
         for hooks in sharing().flat_map(|known| &known.hooks).chain(&care.user_hooks) {
@@ -129,18 +140,13 @@ impl Audit<'_> {
             return;
         }
         let entries = self.list(git_dir);
-        // Only the links in a protected folder can be the user's.
-        entries.iter().filter(|(_, kind)| kind.is_symlink()).for_each(|(link, _)| self.set_aside(link));
-        self.new_links(git_dir, &entries, true);
+        self.links(git_dir, &entries, false);
         for file in ["config", "config.worktree"].map(|name| git_dir.join(name)) {
             let Some(text) = self.read(&file) else { continue };
             let plan = self.plan;
             let is_sound = |entry: &Entry| match entry.is("core", "worktree") && entry.subsection.is_none() {
                 true => own_work_tree(git_dir, entry).is_some_and(|top| plan.shared_root(&top).is_some()),
-                false => {
-                    inert::is_harmless(entry, plan)
-                        && (entry.subsection.is_none() || file.ends_with("config"))
-                }
+                false => inert::is_harmless(entry, &file, plan),
             };
             let kept = self.keep_only(&file, &text, is_sound);
             self.places.extend(kept.iter().filter_map(|entry| own_work_tree(git_dir, entry)));
@@ -173,6 +179,9 @@ impl Audit<'_> {
     fn hooks(&mut self, folder: &Path, models: &[PathBuf]) {
         let Some(folder) = self.follow(folder) else { return };
         for (hook, kind) in self.list(&folder.path) {
+            if self.is_late() {
+                return;
+            }
             let is_copy = |model: &PathBuf| {
                 let model = disk::read(&model.join(hook.file_name().unwrap_or_default()));
                 kind.is_file() && model.is_ok_and(|model| disk::read(&hook).is_ok_and(|text| text == model))
@@ -194,7 +203,10 @@ impl Audit<'_> {
         let mut left: Vec<PathBuf> = entries.iter().map(|(path, _)| path).filter(is_list).cloned().collect();
         while let Some(folder) = left.pop() {
             for (path, kind) in self.list(&folder) {
-                if self.seen_git_dirs.contains(&path) || !self.plan.is_shared_and_writable(&path) {
+                if self.is_late()
+                    || self.seen_git_dirs.contains(&path)
+                    || !self.plan.is_shared_and_writable(&path)
+                {
                     continue;
                 }
                 if kind.is_symlink() || is_too_long(&path) {
@@ -224,9 +236,10 @@ impl Audit<'_> {
 
     /// Works through the queues.
     pub(super) fn finish(&mut self) {
-        loop {
+        while !self.is_late() {
             if let Some(git_dir) = self.inner.pop() {
                 self.repository(&git_dir, None);
+                self.memo.note_as_made(&git_dir);
             } else if let Some(place) = self.places.pop() {
                 self.place(&place);
             } else {

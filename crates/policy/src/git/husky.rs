@@ -1,0 +1,26 @@
+//! Lets `npm install` succeed in a project whose husky is installed already.
+//!
+//! Its `prepare` script writes the hooks again each time, and they are read-only. `HUSKY=0` makes it
+//! skip that, but would skip the hooks too. They read a file of the user's first, which takes it back.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::disk;
+use crate::Setting;
+
+const INIT: &str = "husky/init.sh";
+
+/// Whether `hooks` are husky's, in a version that reads that file before it looks at the variable.
+pub(super) fn is_installed(hooks: &Path) -> bool {
+    let script =
+        hooks.ends_with("_").then(|| disk::read(&hooks.join("h")).ok()).flatten().unwrap_or_default();
+    String::from_utf8_lossy(&script).split_once(INIT).is_some_and(|(_, rest)| rest.contains("HUSKY"))
+}
+
+/// Sets the variable, and returns that file. It does nothing in a run without the second variable.
+pub(crate) fn skip_husky_install(env: &mut BTreeMap<OsString, OsString>) -> Setting {
+    env.extend([("HUSKY".into(), "0".into()), ("STOCKADE_HUSKY".into(), "1".into())]);
+    Setting { path: Path::new(".config").join(INIT), content: b"HUSKY=${STOCKADE_HUSKY:-${HUSKY-}}\n".into() }
+}
