@@ -6,7 +6,9 @@
 mod config;
 mod day;
 mod during;
+mod leftovers;
 mod repairs;
+mod replaced;
 mod signing;
 
 use serde_json::Value;

@@ -1,21 +1,44 @@
 //! Follows a git config through the moment in which the host has replaced it and no mount covers it.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::fs::inotify::ReadFlags;
 use rustix::fs::{CWD, OFlags};
+use rustix::io::Errno;
 use stockade_policy::Plan;
 use stockade_policy::git::refused_keys;
 
 use super::notices::Notice;
 use crate::linux::git_config::{self, Folders, lock_of};
 
+/// No git keeps its lock, or a config that it reads, for so long.
+pub(super) const MOMENT: Duration = Duration::from_secs(3);
+
 pub(super) struct Config {
     pub path: PathBuf,
     /// Its text when it was last known that no command had written it.
     trusted: Vec<u8>,
     state: State,
+    /// Whether it may have changed since `trusted` was read.
+    is_stale: bool,
+    lock: Lock,
+    /// Whether that lock file was handled as git never does, and when one last was.
+    is_lock_misused: bool,
+    last_misuse: Option<Instant>,
+    /// Since when the tree has a handle on it that the new mount does not reach.
+    held_since: Option<Instant>,
+}
+
+/// git makes its lock file, writes it through one descriptor, closes that, and then renames or removes it.
+#[derive(Clone, Copy, PartialEq)]
+enum Lock {
+    /// It may have been made before the watch began.
+    Unknown,
+    Absent,
+    Empty,
+    Written,
+    Closed,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,15 +53,33 @@ enum State {
 
 impl Config {
     pub fn new(path: &Path) -> Config {
-        Config { path: path.into(), trusted: text_of(path), state: State::Covered }
+        Config {
+            path: path.into(),
+            trusted: text_of(path),
+            state: State::Covered,
+            is_stale: false,
+            lock: Lock::Unknown,
+            is_lock_misused: false,
+            last_misuse: None,
+            held_since: None,
+        }
     }
 
     pub fn note(&mut self, notice: &Notice) {
         let is = |flags| notice.what.intersects(flags);
         let is_gits = notice.from.as_ref().is_some_and(|from| *from == lock_of(&self.path));
+        if notice.path == lock_of(&self.path) {
+            return self.note_lock(notice.what);
+        }
+        self.is_stale |= notice.path == self.path || notice.path.as_os_str().is_empty();
+        // A command can flood the queue, to hide what it does.
+        if notice.path.as_os_str().is_empty() && is(ReadFlags::QUEUE_OVERFLOW) {
+            self.note_misuse();
+        }
         self.state = match self.state {
             State::Exposed if notice.path.as_os_str().is_empty() => State::Touched,
             state if notice.path != self.path => state,
+            _ if is_gits && self.is_lock_misused => State::Touched,
             // No command can do these while the mount stands.
             State::Covered | State::Replacing if is(ReadFlags::MOVED_TO) => State::Exposed,
             State::Covered if is(ReadFlags::MOVED_FROM | ReadFlags::DELETE) => State::Replacing,
@@ -46,6 +87,62 @@ impl Config {
             State::Exposed if !(is(ReadFlags::MOVED_TO) && is_gits) => State::Touched,
             state => state,
         };
+    }
+
+    /// A command can write the host's lock file, or put its own there, and the host then renames that.
+    fn note_lock(&mut self, what: ReadFlags) {
+        let is = |flags| what.intersects(flags);
+        let (next, is_gits) = match self.lock {
+            _ if is(ReadFlags::CREATE) => (Lock::Empty, true),
+            lock if is(ReadFlags::DELETE | ReadFlags::MOVED_FROM) => {
+                (Lock::Absent, matches!(lock, Lock::Unknown | Lock::Closed))
+            }
+            _ if is(ReadFlags::MOVED_TO) => (Lock::Closed, false),
+            Lock::Unknown | Lock::Empty | Lock::Written if is(ReadFlags::MODIFY) => (Lock::Written, true),
+            // JGit makes it first, and opens it again.
+            Lock::Empty => (Lock::Unknown, true),
+            Lock::Unknown | Lock::Written => (Lock::Closed, true),
+            lock => (lock, false),
+        };
+        self.lock = next;
+        if !is_gits {
+            self.note_misuse();
+        } else if next == Lock::Empty {
+            // It may stand in for the host's, which has just been removed.
+            self.is_lock_misused = self.was_just_misused();
+        }
+    }
+
+    fn note_misuse(&mut self) {
+        (self.is_lock_misused, self.last_misuse) = (true, Some(Instant::now()));
+    }
+
+    fn was_just_misused(&self) -> bool {
+        self.last_misuse.is_some_and(|time| time.elapsed() < MOMENT)
+    }
+
+    /// Call it before the mount returns. A hard link would stay a way around that, also in later runs.
+    pub fn part_from_links(&mut self) -> rustix::io::Result<()> {
+        let parted = git_config::part_from_links(&self.path);
+        if self.was_just_misused() || !matches!(parted, Ok(false) | Err(Errno::NOENT)) {
+            self.state = State::Touched;
+        }
+        parted.map(drop).or_else(|error| if error == Errno::NOENT { Ok(()) } else { Err(error) })
+    }
+
+    /// Whether [`Self::settle`] has anything to do.
+    pub fn is_due(&self, is_running: bool) -> bool {
+        self.is_exposed() || (is_running && self.is_stale)
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.held_since.is_some()
+    }
+
+    /// Says whether that can be borne: the command's git may just be reading it, and a write would be noticed.
+    pub fn note_handle(&mut self, is_held: bool) -> bool {
+        self.held_since = is_held.then(|| self.held_since.unwrap_or_else(Instant::now));
+        self.held_since.is_none_or(|since| since.elapsed() < MOMENT)
     }
 
     pub fn is_exposed(&self) -> bool {
@@ -73,7 +170,9 @@ impl Config {
         if !is_covered(self) {
             return Ok(false);
         }
-        let is_touched = std::mem::replace(&mut self.state, State::Covered) == State::Touched;
+        self.is_stale = false;
+        let next = if self.is_held() { State::Exposed } else { State::Covered };
+        let is_touched = std::mem::replace(&mut self.state, next) == State::Touched;
         let is_inert = |text: &[u8]| refused_keys(plan, &self.path, &self.trusted, text).is_empty();
         if !is_touched || (!text.is_empty() && is_inert(&text)) {
             self.trusted = text;

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{CWD, StatVfsMountFlags, fstatvfs};
-use rustix::io::Errno;
 use stockade_policy::git::{Mend, new_names};
 use stockade_policy::{Access, Kind, Plan, Rule, Source, covers};
 
 use super::Mounter;
+use super::cover::cover_again;
 use super::exposure::Config;
 use super::notices::Notices;
 use crate::DenialKind;
@@ -95,13 +95,16 @@ impl<'a> Lookout<'a> {
             self.post.notices = self.post.notices.take().or_else(Notices::new);
             // Those are from between two runs.
             self.take_notices();
-            let configs = self.plan.editable_git_configs().map(Config::new).collect();
+            let configs = self.plan.mounted_git_configs().map(Config::new).collect();
             self.watched =
                 Some(Watched { rules: guarded(self.plan).map(|rule| (rule, None)).collect(), configs });
         }
         let is_watching = self.watch_folders();
         let turn = lock(&self.folders.turn);
-        let holds = self.cover_again() && self.settle_configs(true);
+        let holds = self.cover_again() && {
+            self.take_notices();
+            self.settle_configs(true)
+        };
         drop(turn);
         self.set_aside_new_names();
         // What came meanwhile has been noted, and may need another look.
@@ -118,6 +121,15 @@ impl<'a> Lookout<'a> {
     pub fn finish(mut self) {
         if self.watched.is_some() {
             self.take_notices();
+            for config in self.watched.iter_mut().flat_map(|it| &mut it.configs) {
+                // The host may have replaced it since the last look.
+                if config.is_exposed()
+                    && is_read_only(&config.path) == Ok(false)
+                    && config.part_from_links().is_err()
+                {
+                    self.denials.record(DenialKind::Unmended, text(&config.path), None);
+                }
+            }
             self.settle_configs(false);
         }
         self.set_aside_new_names();
@@ -149,37 +161,34 @@ impl<'a> Lookout<'a> {
         })
     }
 
-    fn cover_again(&mut self) -> bool {
-        let (plan, mounter) = (self.plan, &self.post.mounter);
-        let existing = self
-            .watched
-            .iter_mut()
-            .flat_map(|it| &mut it.rules)
-            .filter(|(rule, _)| rule.kind != Kind::Missing);
-        let mut holds = true;
-        for (rule, missing_since) in existing {
+    /// The rules whose mounts the host has taken away.
+    fn uncovered(&mut self) -> Vec<&'a Rule> {
+        let rules = self.watched.iter_mut().flat_map(|it| &mut it.rules);
+        let mut found = Vec::new();
+        for (rule, missing_since) in rules.filter(|(rule, _)| rule.kind != Kind::Missing) {
             match is_read_only(&rule.path) {
                 Ok(true) => {}
                 Ok(false) if is_new_again(rule, missing_since.take()) => {
                     let mend = Mend::SetAside(rule.path.clone());
-                    self.denials.extend(mend_all(plan, || [mend.clone()].into()));
+                    self.denials.extend(mend_all(self.plan, || [mend.clone()].into()));
                     *missing_since = Instant::now().checked_sub(ABSENCE);
                 }
-                Ok(false) => {
-                    // The host may have replaced the folders above it too.
-                    let pins = plan.pins.iter().map(|(pin, _)| pin).filter(|pin| covers(pin, &rule.path));
-                    let covered = mounter.cover(&rule.path, rule.access);
-                    pins.filter(|pin| covered.is_ok() && !is_pinned(pin))
-                        .for_each(|pin| _ = mounter.cover(pin, Access::Write));
-                    if covered.is_err_and(|error| error != Errno::NOENT) {
-                        self.denials.record(DenialKind::Exposed, text(&rule.path), None);
-                        holds = false;
-                    }
-                }
+                Ok(false) => found.push(*rule),
                 Err(_) => _ = missing_since.get_or_insert_with(Instant::now),
             }
         }
-        holds
+        found
+    }
+
+    fn cover_again(&mut self) -> bool {
+        let uncovered = self.uncovered();
+        let Some(Watched { configs, .. }) = &mut self.watched else { return true };
+        if uncovered.is_empty() && !configs.iter().any(Config::is_held) {
+            return true;
+        }
+        let faults = cover_again(self.plan, &self.post.mounter, &uncovered, configs);
+        faults.iter().for_each(|(kind, path)| self.denials.record(*kind, text(path), None));
+        faults.is_empty()
     }
 
     fn settle_configs(&mut self, is_running: bool) -> bool {
@@ -194,8 +203,9 @@ impl<'a> Lookout<'a> {
             return false;
         }
         let is_covered = |config: &Config| !is_running || is_read_only(&config.path) == Ok(true);
+        let configs = self.watched.iter().flat_map(|watched| &watched.configs);
         let covered: Vec<bool> =
-            self.watched.iter().flat_map(|watched| &watched.configs).map(is_covered).collect();
+            configs.map(|config| config.is_due(is_running) && is_covered(config)).collect();
         self.take_notices();
         for (config, was_covered) in
             self.watched.iter_mut().flat_map(|watched| &mut watched.configs).zip(covered)
@@ -219,11 +229,6 @@ impl<'a> Lookout<'a> {
 fn is_new_again(rule: &Rule, missing_since: Option<Instant>) -> bool {
     (rule.source, rule.kind) == (Source::Git, Kind::Folder)
         && missing_since.is_some_and(|since| since.elapsed() >= ABSENCE)
-}
-
-/// Removing a folder that is a mount point fails before the kernel looks whether it is empty, as this one is not.
-fn is_pinned(folder: &Path) -> bool {
-    rustix::fs::rmdir(folder) != Err(Errno::NOTEMPTY)
 }
 
 fn text(path: &Path) -> String {

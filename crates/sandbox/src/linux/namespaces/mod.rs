@@ -1,11 +1,13 @@
 //! The `namespaces` isolation: the warden's steps from fresh namespaces to the command's own world.
 
+mod cover;
 mod exposure;
 mod layout;
 mod lookout;
 mod mounter;
 mod mounts;
 mod notices;
+mod standstill;
 mod streams;
 
 use std::os::fd::{AsRawFd, OwnedFd};
