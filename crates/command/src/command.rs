@@ -28,7 +28,7 @@ pub struct Command {
     terminal: Option<WindowSize>,
     commons: Option<Commons>,
     detach: bool,
-    trace: bool,
+    pub(crate) trace: bool,
     stand_in: bool,
 }
 
@@ -72,6 +72,12 @@ impl Command {
             trace: false,
             stand_in: false,
         }
+    }
+
+    /// The program or the text, and the arguments.
+    pub(crate) fn words(&self) -> impl Iterator<Item = &OsString> {
+        let (What::Program(first) | What::Text { text: first, .. }) = &self.what;
+        [first].into_iter().chain(&self.args)
     }
 
     /// Adds an argument.

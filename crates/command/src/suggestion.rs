@@ -55,7 +55,7 @@ impl fmt::Display for Suggestion<'_> {
                 Some((flag, value)) => {
                     writeln!(f, "# {target} needs {flag} {}, which is left to you.", printable(value))?
                 }
-                None => writeln!(f, "# {target} was refused, and is protected.")?,
+                None => writeln!(f, "# {target} was refused; {}.", denial.remedy())?,
             }
         }
         Ok(())

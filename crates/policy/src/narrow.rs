@@ -95,11 +95,11 @@ impl Narrowing {
         if bounds.denials.is_empty() && !bounds.read_only {
             return Ok(ceiling);
         }
-        let Plan { rules, pins, git, off_limits, closed_git_include, .. } =
+        let Plan { rules, pins, git, off_limits, hides_closed_files, .. } =
             self.replan(&bounds, policy.clone(), host)?;
         let mut reach = ceiling.reach.clone();
         reach.sockets.retain(|socket| bounds.asked(socket) > Access::None);
-        Ok(Plan { rules, pins, git, off_limits, closed_git_include, reach, ..ceiling })
+        Ok(Plan { rules, pins, git, off_limits, hides_closed_files, reach, ..ceiling })
     }
 
     fn reach(&self, ceiling: &Plan, host: &Host) -> Result<(Network, Reach), Error> {

@@ -44,9 +44,9 @@ pub struct Plan {
     pub private: Private,
     /// The agent settings that exist now, and so are protected.
     pub agent_settings: Vec<PathBuf>,
-    /// Whether the repository's config includes a closed file. git passes over a missing include
-    /// but stops at an unreadable one, so the back end must make it look missing.
-    pub closed_git_include: bool,
+    /// Whether git or Yarn will look for settings in a closed file. They pass over a missing one
+    /// but stop at an unreadable one, so the back end must make it look missing.
+    pub hides_closed_files: bool,
     /// What must be looked after in the repositories that the command can write.
     pub git: crate::git::Care,
     /// What a suggested grant must not reach: credentials, denied paths, and stockade's own files.

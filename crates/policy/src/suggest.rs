@@ -16,7 +16,11 @@ impl Plan {
     pub fn may_suggest(&self, access: Access, path: &Path, granted: &Path) -> bool {
         // A workspace that is read-only can be opened again, and what is protected in it stays so.
         let is_own = covers(&self.workspace, granted);
-        let is_risky = || holds_secrets(path, granted) || (access == Access::Write && self.steers_host(path));
+        let is_risky = || {
+            is_shared_temp(granted)
+                || holds_secrets(path, granted)
+                || (access == Access::Write && self.steers_host(path))
+        };
         !self.is_withheld(access, path, (!is_own).then_some(granted)) && (is_own || !is_risky())
     }
 
@@ -52,6 +56,11 @@ impl Plan {
                 .rule_for(path)
                 .is_some_and(|rule| matches!(rule.source, Source::System | Source::Toolchain))
     }
+}
+
+/// Such a folder holds the files and sockets of all the user's other programs.
+fn is_shared_temp(folder: &Path) -> bool {
+    ["/tmp", "/var/tmp"].iter().any(|temp| folder == Path::new(temp))
 }
 
 fn is_hidden(name: &OsStr) -> bool {

@@ -78,6 +78,33 @@ pub enum DenialKind {
 }
 
 impl Denial {
+    /// The target where it is known only that the command wanted some host.
+    pub(crate) const ANY_HOST: &str = "the network";
+
+    /// A line for people on a refused read, write or connection, with its remedy.
+    pub fn refusal(&self) -> Option<String> {
+        let verb = match self.kind {
+            DenialKind::Read => "read",
+            DenialKind::Write => "write",
+            DenialKind::Network => "reach",
+            _ => return None,
+        };
+        Some(format!("the command was not allowed to {verb} {}; {}", self.target, self.remedy()))
+    }
+
+    /// What can be done about it.
+    pub fn remedy(&self) -> String {
+        let is_host_temp = std::path::Path::new(&self.target).parent() == Some("/tmp".as_ref());
+        match &self.grant {
+            Some(grant) => format!("{grant} allows it"),
+            None if self.target == Denial::ANY_HOST => {
+                "--allow-host allows a host, and --trace names those that it wants".into()
+            }
+            None if is_host_temp && self.kind == DenialKind::Write => "its own temp folder is $TMPDIR".into(),
+            None => "no safe flag allows it".into(),
+        }
+    }
+
     /// A line for people, where neither the exit status nor the command's own errors would show the cause.
     pub fn note(&self) -> Option<String> {
         let target = &self.target;

@@ -1,5 +1,8 @@
 //! Turns a command's text into the call of a shell.
 
+#[cfg(target_os = "linux")]
+mod plain;
+
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
@@ -31,6 +34,14 @@ impl Invocation {
     ) -> Result<Self, Error> {
         let program = shell.map_or_else(|| default(plan), Into::into);
         let name = Path::new(&program).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        #[cfg(target_os = "linux")]
+        if shell.is_none() && name == "bash" && more.is_empty() {
+            if let Some(mut args) = plain::words(text, plan) {
+                return Ok(Invocation { program: args.remove(0), args, name });
+            }
+            // Without it, bash asks the name service for the user's.
+            plan.env.entry("SHELL".into()).or_insert_with(|| program.clone());
+        }
         let args = match name.to_ascii_lowercase().as_str() {
             "pwsh" | "pwsh-preview" | "powershell" | "cmd" if !more.is_empty() => {
                 return Err(Error::Usage(format!(

@@ -57,7 +57,7 @@ impl Policy {
         let agent_settings = planner.protect_settings(&cwd, policy_file.as_deref());
         planner.system_folders(&policy);
         planner.inherit_environment(&private);
-        planner.toolchains(&policy)?;
+        let sought = planner.toolchains(&policy)?;
         let git_includes = planner.git(&policy)?;
         planner.search_path();
         planner.credentials();
@@ -65,8 +65,9 @@ impl Policy {
         planner.operator_environment(&policy);
 
         let plan = planner.finish(&policy, cwd, private)?;
-        let closed_git_include = git_includes.iter().any(|path| plan.access(path) == Access::None);
-        Ok(Plan { agent_settings, closed_git_include, ..plan })
+        let hides_closed_files =
+            git_includes.iter().chain(&sought).any(|path| plan.access(path) == Access::None);
+        Ok(Plan { agent_settings, hides_closed_files, ..plan })
     }
 
     /// Where this policy keeps private folders. Unlike [`plan`](Self::plan), it needs no workspace.
@@ -146,7 +147,7 @@ impl<'a> Planner<'a> {
             isolation: policy.isolation.unwrap_or_default(),
             private,
             agent_settings: Vec::new(),
-            closed_git_include: false,
+            hides_closed_files: false,
             git: self.git,
             off_limits,
             notes: self.notes,

@@ -1,5 +1,7 @@
 //! Opens the folders on `PATH`, and the installations that they belong to.
 
+use std::env::{join_paths, split_paths};
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::Planner;
@@ -9,6 +11,9 @@ use crate::{Kind, Source};
 
 /// Folders beneath home that collect links to programs installed elsewhere.
 pub(super) const USER_FOLDERS: [&str; 2] = [".local/bin", "bin"];
+
+/// Where pip, uv, cargo and Go install programs, beneath home.
+const INSTALL_FOLDERS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
 
 /// Where an installation keeps its programs. The last is a Python environment's on Windows.
 const PROGRAM_FOLDERS: [&str; 3] = ["bin", "sbin", "Scripts"];
@@ -26,7 +31,7 @@ impl Planner<'_> {
         let temp = [Some("/tmp".into()), Some("/var/tmp".into()), self.host.path_in("TMPDIR")];
         #[cfg(windows)]
         let temp = ["TEMP", "TMP"].map(|name| Some(self.resolver.existing(&self.host.path_in(name)?)?.path));
-        for entry in std::env::split_paths(list).filter(|entry| entry.is_absolute()) {
+        for entry in split_paths(list).filter(|entry| entry.is_absolute()) {
             let Some(found) = self.resolver.existing(&entry).filter(|found| found.kind == Kind::Folder)
             else {
                 continue;
@@ -44,6 +49,18 @@ impl Planner<'_> {
                 self.installation(&folder);
             }
         }
+        self.env.extend(self.with_private_folders(list).map(|list| ("PATH".into(), list)));
+    }
+
+    /// What a command installs lands in its own home, and is to be found as it would be in the user's.
+    /// These come last, so they shadow nothing.
+    fn with_private_folders(&self, list: &OsStr) -> Option<OsString> {
+        let (home, private) = (self.host.home()?, Path::new(self.env.get(OsStr::new("HOME"))?));
+        let is_listed = |name: &&str| split_paths(list).any(|entry| entry == home.join(name));
+        let added =
+            Vec::from_iter(INSTALL_FOLDERS.into_iter().filter(is_listed).map(|name| private.join(name)));
+        added.first()?;
+        join_paths(split_paths(list).chain(added)).ok()
     }
 
     /// Opens what the programs in `bin` need from around it.

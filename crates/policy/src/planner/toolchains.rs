@@ -1,7 +1,9 @@
 //! The toolchains that work without flags. To add one, add a row to [`TOOLCHAINS`].
 
+mod node;
+
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Planner, Verb};
 use crate::file::{entries, read_untrusted};
@@ -39,6 +41,10 @@ enum Part {
     Linked(&'static str),
     /// A module cache that Go reads as a proxy.
     GoProxy(&'static str),
+    /// A variable that the tool needs in the sandbox, and its value.
+    Set(&'static str, &'static str),
+    /// A variable that carries options to Java, which takes no notice of `HOME` and `TMPDIR`.
+    JavaOptions(&'static str),
 }
 
 const fn at(variable: &'static str, folder: &'static str, parts: &'static [Part]) -> Toolchain {
@@ -53,6 +59,7 @@ const TOOLCHAINS: &[Toolchain] = &[
         Read("bin"), Read("registry"), Linked("registry/index"), Linked("registry/cache"), Linked("git/db"),
         InheritedSettings("config.toml"), InheritedSettings("config"), Secret("credentials.toml"), Secret("credentials"),
     ]),
+    at("", ".rustfmt.toml", INHERITED),
     // Python
     at("PYENV_ROOT", ".pyenv", &[Export("", "PYENV_ROOT")]),
     at("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", &[Export("", "UV_PYTHON_INSTALL_DIR")]),
@@ -62,6 +69,9 @@ const TOOLCHAINS: &[Toolchain] = &[
     at("", ".local/lib", &[Read(""), UserSite]),
     at("", ".config/pip", &[Settings("pip.conf")]),
     at("", ".config/uv", &[Settings("uv.toml")]),
+    // No hard link leads from the private cache into the workspace, and uv would warn at each install.
+    at("UV_CACHE_DIR", ".cache/uv", &[Set("UV_LINK_MODE", "copy")]),
+    at("", ".python-version", INHERITED),
     at("VIRTUAL_ENV", "", &[Export("", "VIRTUAL_ENV"), MaybeSecret("pip.conf")]),
     at("CONDA_PREFIX", "", &[Export("", "CONDA_PREFIX"), MaybeSecret(".condarc")]),
     at("", "miniconda3", CONDA), at("", "anaconda3", CONDA), at("", "miniforge3", CONDA),
@@ -74,6 +84,7 @@ const TOOLCHAINS: &[Toolchain] = &[
     at("PNPM_HOME", ".local/share/pnpm", &[Read("")]),
     at("BUN_INSTALL", ".bun", &[Read("bin"), Read("install/global")]),
     at("", ".npmrc", &[Settings(""), Secret("")]),
+    at("", ".yarnrc", INHERITED), at("", ".yarnrc.yml", INHERITED),
     at("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright", &[Export("", "PLAYWRIGHT_BROWSERS_PATH")]),
     // Go
     at("GOROOT", "", &[Export("", "GOROOT")]),
@@ -83,8 +94,10 @@ const TOOLCHAINS: &[Toolchain] = &[
     at("JAVA_HOME", "", &[Export("", "JAVA_HOME")]),
     at("SDKMAN_DIR", ".sdkman", &[Read("candidates")]),
     at("", ".jdks", &[Read("")]),
-    at("", ".m2", &[Secret("settings.xml"), Secret("settings-security.xml")]),
-    at("GRADLE_USER_HOME", ".gradle", &[Read("jdks"), Export("caches", "GRADLE_RO_DEP_CACHE"), Secret("gradle.properties")]),
+    at("", ".m2", &[Secret("settings.xml"), Secret("settings-security.xml"), JavaOptions("MAVEN_OPTS")]),
+    at("GRADLE_USER_HOME", ".gradle", &[
+        Read("jdks"), Export("caches", "GRADLE_RO_DEP_CACHE"), Secret("gradle.properties"), JavaOptions("GRADLE_OPTS"),
+    ]),
     // .NET
     at("DOTNET_ROOT", ".dotnet", &[Read(""), Secret("corefx")]),
     at("DOTNET_ROOT", "", &[Export("", "DOTNET_ROOT")]),
@@ -92,11 +105,12 @@ const TOOLCHAINS: &[Toolchain] = &[
     at("", ".nuget/NuGet", &[Secret("")]),
     // Managers of many languages
     at("ASDF_DATA_DIR", ".asdf", &[Export("", "ASDF_DATA_DIR")]),
-    at("", ".tool-versions", &[Settings("")]),
+    at("", ".tool-versions", INHERITED),
     at("MISE_DATA_DIR", ".local/share/mise", &[Export("", "MISE_DATA_DIR")]),
     at("RBENV_ROOT", ".rbenv", &[Export("", "RBENV_ROOT")]),
 ];
 
+const INHERITED: &[Part] = &[InheritedSettings("")];
 const CONDA: &[Part] = &[Read(""), MaybeSecret(".condarc"), MaybeSecret("envs/*/.condarc")];
 
 /// The folders beneath home where toolchains and their settings are looked for in every run.
@@ -106,7 +120,8 @@ pub(super) fn usual_places() -> impl Iterator<Item = &'static Path> {
 }
 
 impl Planner<'_> {
-    pub(super) fn toolchains(&mut self, policy: &Policy) -> Result<(), Error> {
+    /// Returns the settings at which a tool would stop, if they were closed and did not look missing.
+    pub(super) fn toolchains(&mut self, policy: &Policy) -> Result<Option<PathBuf>, Error> {
         let home = self.home().map(Path::to_owned);
         for tool in TOOLCHAINS {
             let usual =
@@ -124,7 +139,7 @@ impl Planner<'_> {
                 tool.parts.iter().try_for_each(|part| self.toolchain_part(tool, &root, part, policy))?;
             }
         }
-        Ok(())
+        Ok(self.node_project(policy))
     }
 
     pub(super) fn close_if_secret(&mut self, file: &Path) {
@@ -191,7 +206,7 @@ impl Planner<'_> {
                     without_secrets(&text, name.ends_with(".toml") || name == "config");
                 self.offer_certificates(&content);
                 if has_secrets {
-                    self.notes.extend(is_found_by_tool.then(|| format!("{} holds a secret and is closed, which stops its tool under `landlock`; move the secret to its credentials file", file.path.display())));
+                    self.notes.extend(is_found_by_tool.then(|| format!("{} holds a secret and is closed, which stops its tool under `landlock`; move the secret elsewhere", file.path.display())));
                     self.wishes.add(Verb::DenyRead, file, Source::Credentials);
                 } else if is_found_by_tool {
                     // The tool finds the file itself. With a copy as well, its lists would count twice.
@@ -207,6 +222,19 @@ impl Planner<'_> {
             Linked(name) => {
                 let host = self.offer(&root.join(name), Source::Toolchain);
                 self.caches.extend(host.map(|host| Cache { path: private(name), host }));
+            }
+            Set(variable, value) => drop(self.env.insert(variable.into(), value.into())),
+            JavaOptions(variable) => {
+                let option = |(property, name): (&str, &str)| {
+                    // The tools' scripts split the options at spaces, and some evaluate them.
+                    let is_plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
+                    let folder = self.env.get(&OsString::from(name))?.to_str()?;
+                    folder.chars().all(is_plain).then(|| format!("-D{property}={folder}"))
+                };
+                let options = [("user.home", "HOME"), ("java.io.tmpdir", "TMPDIR")].map(option);
+                if let [Some(home), Some(temp)] = options {
+                    self.env.insert(variable.into(), format!("{home} {temp}").into());
+                }
             }
             GoProxy(name) => {
                 let Some(cache) = self.offer(&root.join(name), Source::Toolchain) else { return Ok(()) };

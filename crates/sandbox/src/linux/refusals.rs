@@ -13,10 +13,12 @@ use rustix::fs::{Access as Mode, MemfdFlags, access, memfd_create};
 use rustix::net::SocketType;
 use serde::{Deserialize, Serialize};
 use stockade_policy::reach::LOCALHOST;
-use stockade_policy::{Access, Plan};
+use stockade_policy::{Access, Network, Plan};
 
 use super::listening;
-use crate::{Denial, DenialKind, quoted};
+use super::processes::read_proc;
+use super::warden::Orders;
+use crate::{Denial, DenialKind, End, quoted};
 
 const MAX_DENIALS: usize = 100;
 const DNS: u16 = 53;
@@ -43,6 +45,8 @@ pub(super) enum Attempt {
     Address(SocketAddr),
     /// A name server.
     Lookup,
+    /// One of the last two, of which only a count has been seen.
+    Unrouted,
 }
 
 /// What a call needs of a path.
@@ -77,6 +81,30 @@ impl Attempt {
     pub fn afar(peer: SocketAddr, sends: bool) -> Option<Attempt> {
         if peer.port() == DNS { Some(Attempt::Lookup) } else { sends.then_some(Attempt::Address(peer)) }
     }
+}
+
+/// Nothing is told of what a network namespace has no way for, but the kernel counts it. This is for the
+/// warden, once a command that had the namespace to itself has failed.
+pub(super) fn unrouted(orders: &Orders<'_>, end: End) -> Option<Attempt> {
+    let launch = orders.launch;
+    let is_shared = orders.duties.shares_host || launch.loopback.is_some_and(|loopback| loopback.is_lasting);
+    if !matches!(end, End::Exited(1..)) || is_shared || launch.trace || launch.plan.network != Network::None {
+        return None;
+    }
+    let counters = read_proc("/proc/thread-self/net/snmp".into())?;
+    let has_counted = |protocol: &str, name: &str| {
+        let mut rows =
+            counters.lines().filter_map(|row| row.strip_prefix(protocol)).map(str::split_whitespace);
+        let mut columns = rows.next().into_iter().flatten().zip(rows.next().into_iter().flatten());
+        columns.any(|(column, count)| column == name && count != "0")
+    };
+    // A question to a resolver on loopback, as systemd's is, is a datagram to a closed port.
+    let is_resolver_local = || {
+        let settings = read_proc("/etc/resolv.conf".into()).unwrap_or_default();
+        super::processes::field(&settings, "nameserver").is_none_or(|address| address.starts_with("127."))
+    };
+    (has_counted("Ip:", "OutNoRoutes") || has_counted("Udp:", "NoPorts") && is_resolver_local())
+        .then_some(Attempt::Unrouted)
 }
 
 /// A file that carries the attempts to the caller, if there are any. They would not fit in a message.
@@ -133,9 +161,14 @@ fn denial(plan: &Plan, attempt: &Attempt) -> Option<Denial> {
                 false => network(peer.to_string(), Some("--network open".into())),
             }
         }
+        // With a proxy to turn to, most programs would have needed only one host.
+        Attempt::Lookup | Attempt::Unrouted if plan.reach.hosts.is_empty() && !plan.reach.always_proxy => {
+            network(Denial::ANY_HOST.into(), None)
+        }
         // The program has passed the proxy by, so no allowed host would help it.
         Attempt::Address(peer) => network(peer.to_string(), Some("--network open".into())),
         Attempt::Lookup => network("DNS".into(), Some("--network open".into())),
+        Attempt::Unrouted => network("the network without the proxy".into(), Some("--network open".into())),
     }
 }
 

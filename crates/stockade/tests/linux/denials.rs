@@ -161,3 +161,58 @@ fn a_failed_run_ends_with_a_note_and_a_good_one_does_not() {
         world.sh("", "(echo > ../sibling/new) 2> /dev/null || echo fine").prints("fine");
     });
 }
+
+#[test]
+fn a_failed_run_says_which_of_its_paths_are_out_of_reach() {
+    let rows = [
+        ("", "cat ../data/a", "@home/data/a is closed to the command; --read @home/data/a opens it\n"),
+        ("", "cat <'@home/.ssh/key'", "@home/.ssh/key is closed to the command; no safe flag opens it\n"),
+        ("--read @home/data", "cat ~/data/a", "its ~/data/a is not @home/data/a; give that path in full\n"),
+        ("", "cat \"$HOME/data/a\"", "is not @home/data/a, which is closed; --read @home/data/a opens it\n"),
+        ("", "cat ../missing ~/missing /dev/null /etc/passwd /tmp / ..", ""),
+        ("", "cat ../data/a || true", ""),
+    ];
+    each(|world| {
+        ["@home/data/a", "@home/.ssh/key"].iter().for_each(|path| world.write(path, SECRET));
+        for (flags, script, note) in rows {
+            let errors = world.sh(flags, script).stderr;
+            assert!(errors.ends_with(&world.expand(note)), "{errors}");
+            assert_eq!(errors.matches("stockade: ").count(), usize::from(!note.is_empty()), "{errors}");
+        }
+    });
+}
+
+#[test]
+fn a_run_that_fails_for_lack_of_network_is_not_told_to_open_it_all() {
+    let lookup = "python3 -ISc 'import socket; socket.gethostbyname(\"registry.test\")'";
+    each(|world| {
+        let errors = world.sh("", lookup).stderr;
+        let note = "reach the network; --allow-host allows a host, and --trace names those that it wants\n";
+        assert!(errors.ends_with(note), "{errors}");
+        let (_, outcome) = world.outcome("--allow-host registry.test", lookup);
+        assert_eq!(outcome["denials"][0]["grant"], "--network open");
+        assert_eq!(world.outcome("", "true < /dev/tcp/127.0.0.1/0").1["denials"], json!([]));
+    });
+}
+
+#[test]
+fn the_hosts_temp_folder_is_never_suggested() {
+    each(|world| {
+        let (_, denials) = denials(world, "", "echo > /var/tmp/$(basename @root).new");
+        assert!(denials.iter().all(|denial| denial["grant"].is_null()), "{denials:?}");
+        if world.isolation() == "landlock" {
+            for flags in ["", "--trace"] {
+                let errors = world.sh(flags, "echo > /tmp/stockade-test-never-made").stderr;
+                assert!(errors.ends_with("; its own temp folder is $TMPDIR\n"), "{errors}");
+            }
+        }
+    });
+}
+
+#[test]
+fn new_settings_of_an_agent_are_named() {
+    each(|world| {
+        let errors = world.sh("", "echo {} > .mcp.json").stderr;
+        assert!(errors.starts_with(&world.expand("stockade: @work/.mcp.json is new")), "{errors}");
+    });
+}

@@ -5,7 +5,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use stockade_harness::{World, available, contained, installed, scripts_print, snapshot, works, works_for};
+use stockade_harness::{
+    SECRET, World, available, contained, each, installed, scripts_print, snapshot, works, works_for,
+};
 
 #[test]
 fn make_builds_a_c_program() {
@@ -199,5 +201,83 @@ fn a_folder_on_the_path_does_not_open_the_project_or_home_around_it() {
         world.mkdir("@home/bin");
         let script = "PATH=~:~/bin:~/sibling/bin:$PATH; @run sh -c 'echo started; cat ../sibling/file'";
         world.try_host(script).started().leaks()
+    });
+}
+
+#[test]
+fn a_tool_that_a_command_installs_is_found() {
+    works(|world| {
+        world.mkdir("@home/.local/bin");
+        world.sh("", "mkdir -p ~/.local/bin; cp /bin/echo ~/.local/bin/greet; greet hello").prints("hello");
+    });
+}
+
+#[test]
+fn settings_above_the_project_are_readable_or_look_missing() {
+    each(|world| {
+        world.write("@home/.yarnrc", "lastUpdateCheck 1\n");
+        world.write("@home/.npmrc", "//registry.test/:_authToken=@secret\n");
+        world.host("touch package.json yarn.lock");
+        // Yarn reads the first outright, and the second if `access` finds it.
+        let found =
+            "print(*(os.access(path, os.F_OK) for path in ['../.npmrc', '..', '/dev/null', '/proc/uptime']))";
+        let script = format!("cat ../.yarnrc; python3 -ISc \"import os; {found}\"");
+        world.sh("", &script).prints("lastUpdateCheck 1\nFalse True True True");
+        world.write("@home/.yarnrc", &format!("\"//registry.test/:_authToken\" {SECRET}\n"));
+        assert!(!world.attempt("", "cat ../.yarnrc ../.npmrc ~/.yarnrc ~/.npmrc").leaks());
+    });
+}
+
+#[test]
+fn pnpm_keeps_the_store_that_its_modules_came_from_unless_it_can_download() {
+    each(|world| {
+        let (own, show) = ("store-dir=~/.local/share/pnpm/store", "cat ~/.config/pnpm/rc");
+        world.write("package.json", "{}");
+        world.sh("", show).prints(own);
+        world.write("node_modules/.modules.yaml", "storeDir: @home/.local/share/pnpm/store/v10\n");
+        world.sh("", show).prints(&world.expand("store-dir=@home/.local/share/pnpm/store"));
+        world.sh("--allow-host registry.test", show).prints(own);
+    });
+}
+
+#[test]
+fn maven_and_uv_are_told_of_the_private_folders() {
+    each(|world| {
+        world.host("mkdir -p ~/.m2 ~/.cache/uv");
+        let script = "set -- $MAVEN_OPTS; [ $1 = -Duser.home=$HOME ]; [ ${2#-Djava.io.tmpdir=} -ef $TMPDIR ]; echo $UV_LINK_MODE";
+        world.sh("", script).prints("copy");
+    });
+}
+
+#[test]
+fn plain_words_run_as_they_would_in_bash() {
+    let texts = [
+        "env",
+        " ls  -a . ",
+        "ls none",
+        "false",
+        "none a",
+        "pwd -W",
+        "time",
+        "A=1 printenv A",
+        "ls *",
+        "bare",
+        "closed",
+        "cat /proc/self/cmdline",
+    ];
+    each(|world| {
+        world.write("@home/.local/bin/bare", "echo $BASH\n");
+        world.host("cd ~/.local/bin; chmod +x bare; cp /bin/true closed; chmod -x closed");
+        for text in texts {
+            let [plain, in_bash] = ["", "--shell /bin/bash"].map(|flags| {
+                let mut command = world.command(&world.stockade_words("run", flags));
+                let output = world.output(command.args(["-c", text]).env("SHELL", "/bin/sh"));
+                let mut lines = Vec::from_iter(output.text().lines().map(String::from));
+                lines.sort();
+                // `time` prints figures.
+                (output.code, lines, output.stderr.replace(char::is_numeric, ""))
+            });
+            assert_eq!(plain, in_bash, "{text}");
+        }
     });
 }

@@ -94,7 +94,7 @@ impl Table {
 
         let cwd = planner.granted_folder(grant).unwrap_or_else(|| private.home.clone());
         let mut plan = planner.finish(&policy, cwd, private)?;
-        plan.closed_git_include = git_includes.iter().any(|path| plan.access(path) == crate::Access::None);
+        plan.hides_closed_files = git_includes.iter().any(|path| plan.access(path) == crate::Access::None);
         // A Windows process cannot turn into another program, so the limit of one process is enough there.
         if grant.is_listed() && cfg!(windows) && !programs.is_empty() {
             return Err(Error::Refused(format!(

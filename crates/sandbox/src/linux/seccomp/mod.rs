@@ -58,7 +58,7 @@ impl Duties {
             abi,
             shares_host,
             gaps,
-            hides_closed_files: shares_host && plan.closed_git_include,
+            hides_closed_files: shares_host && plan.hides_closed_files,
             sockets,
             ip,
             can_borrow: sockets && borrow().is_ok(),

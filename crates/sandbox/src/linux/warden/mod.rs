@@ -212,7 +212,7 @@ impl Site {
         }
         self.streams.finish();
         lookout.into_iter().for_each(Lookout::finish);
-        let (mut denials, attempts) = self.denials.take();
+        let (mut denials, mut attempts) = self.denials.take();
         denials.extend(run.repairs.finish(plan));
         let Some(end) = end else {
             // The caller cannot tidy up.
@@ -225,6 +225,7 @@ impl Site {
         };
         let is_out_of_memory = self.cgroup.as_ref().is_some_and(OpenCgroup::ran_out_of_memory);
         let end = if is_out_of_memory { End::LimitExceeded(Limit::Memory) } else { end };
+        attempts.extend(refusals::unrouted(orders, end));
         let ended = Event::Ended(Ending { end, leftovers, denials });
         orders.channel.send_with(&ended, refusals::pack(&attempts).as_slice()).ok()
     }

@@ -122,7 +122,7 @@ impl Profile {
         let operations = if level == Access::Read { READING } else { WRITING };
         self.text += &if allowed {
             format!("(allow {operations} {filter})\n")
-        } else if level == Access::Read && plan.closed_git_include {
+        } else if level == Access::Read && plan.hides_closed_files {
             format!("(deny {operations} {filter} (with errno ENOENT))\n")
         } else {
             format!("(deny {operations} {filter} {TAG})\n")

@@ -209,7 +209,7 @@ fn only_the_runs_own_mark_is_allowed() {
 fn closed_files_look_missing_only_for_the_sake_of_a_git_include() {
     let mut plan = Site::new().plan(Policy::default());
     for hidden in [false, true] {
-        plan.closed_git_include = hidden;
+        plan.hides_closed_files = hidden;
         assert_eq!(Profile::of(&plan, &[], Mark::random()).unwrap().text.contains("ENOENT"), hidden);
     }
 }

@@ -5,15 +5,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use stockade::{Command, Denial, DenialKind, Error, Limit, Outcome, Report, Stdio, printable};
+use stockade::{Command, Error, Report, Stdio, printable};
 use stockade_command::Suggestion;
 
 use super::args::DEFAULTS;
 use super::policy_args::PolicyArgs;
 use super::print::{print, print_json};
-
-/// How many refusals the note of an untraced run names.
-const NAMED: usize = 3;
 
 #[derive(clap::Args)]
 #[command(override_usage = "stockade run [OPTIONS] (-- PROGRAM [ARGS]... | -c STRING)", after_help = DEFAULTS)]
@@ -77,7 +74,8 @@ pub fn main(args: Args) -> Result<i32, Error> {
     if args.json {
         print_json(&outcome)?;
     } else {
-        notes(&outcome, args.trace)
+        command
+            .notes(&outcome)
             .iter()
             .for_each(|note| _ = writeln!(io::stderr(), "stockade: {}", printable(note)));
     }
@@ -87,36 +85,4 @@ pub fn main(args: Args) -> Result<i32, Error> {
         _ => {}
     }
     outcome.exit()
-}
-
-/// What stockade did that neither the exit status nor the command's own errors would show.
-fn notes(outcome: &Outcome, is_traced: bool) -> Vec<String> {
-    let flag = outcome.limit.map(|limit| match limit {
-        Limit::Memory => "--memory",
-        Limit::Processes => "--max-processes",
-        Limit::Output => "--max-output",
-    });
-    let mut notes: Vec<String> =
-        flag.map(|flag| format!("the command went over {flag} and was ended")).into_iter().collect();
-    notes.extend(outcome.denials.iter().filter_map(Denial::note));
-    // A command that has succeeded has done without what it was refused.
-    let mut refusals = outcome.denials.iter().filter(|_| is_traced || !outcome.success()).filter_map(refusal);
-    notes.extend(refusals.by_ref().take(if is_traced { usize::MAX } else { NAMED }));
-    notes.extend(
-        Some(refusals.count())
-            .filter(|more| *more > 0)
-            .map(|more| format!("and {more} more; --trace lists them")),
-    );
-    notes
-}
-
-fn refusal(denial: &Denial) -> Option<String> {
-    let verb = match denial.kind {
-        DenialKind::Read => "read",
-        DenialKind::Write => "write",
-        DenialKind::Network => "reach",
-        _ => return None,
-    };
-    let remedy = denial.grant.as_ref().map_or("it is protected".into(), |grant| format!("{grant} allows it"));
-    Some(format!("the command was not allowed to {verb} {}; {remedy}", denial.target))
 }

@@ -72,7 +72,7 @@ pub(super) fn files(duties: Duties, table: &mut Table) {
     };
     let access = |mode| {
         if duties.hides_closed_files {
-            first([(Test::equals(mode, R_OK as u32), Notify)], Allow)
+            first([R_OK, F_OK].map(|question| (Test::equals(mode, question as u32), Notify)), Allow)
         } else {
             Allow
         }

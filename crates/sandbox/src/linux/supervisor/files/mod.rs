@@ -188,13 +188,18 @@ impl Files {
         }
     }
 
-    /// git passes over a config file that `access` calls missing.
+    /// git and Yarn pass over a settings file that `access` calls missing.
     fn may_be_read(&self, call: &Call, At(start, index): At) -> Result<Answer> {
-        match self.find(call, start, &call.text(index)?, Last::Follow) {
-            Ok(Found { place: Place::Named { .. }, path }) if self.rules.access(&path) == Access::None => {
-                Err(Errno::NOENT)
-            }
-            _ => Ok(Answer::Continue),
+        let is_closed_file = |Found { place, path }| {
+            let is_file = |stat: rustix::fs::Stat| stat.st_mode & S_IFMT == S_IFREG;
+            matches!(place, Place::Named { .. })
+                && self.rules.access(&path) == Access::None
+                && !path.starts_with(b"/proc/")
+                && place.hold().and_then(rustix::fs::fstat).is_ok_and(is_file)
+        };
+        match self.find(call, start, &call.text(index)?, Last::Follow).is_ok_and(is_closed_file) {
+            true => Err(Errno::NOENT),
+            false => Ok(Answer::Continue),
         }
     }
 }
