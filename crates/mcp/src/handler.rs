@@ -1,6 +1,7 @@
 //! One connection, as `rmcp` drives it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, JsonObject, ListToolsResult,
@@ -26,6 +27,11 @@ pub struct Connection {
 impl Connection {
     pub fn new(door: Arc<Door>) -> Connection {
         Connection { door, grants: Arc::default(), questions: Arc::default(), is_shared: false }
+    }
+
+    /// How long a grant "for this connection" lasts. The shared one ends only with the server.
+    pub fn longest_grant(&self) -> Option<Duration> {
+        self.is_shared.then_some(Duration::from_secs(3600))
     }
 
     /// Logs a denial of the door's own. The core has logged those that came from it.

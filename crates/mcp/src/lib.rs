@@ -11,7 +11,6 @@ mod handler;
 mod http;
 mod reply;
 mod stdio;
-mod token;
 mod tools;
 
 use std::io;
@@ -21,6 +20,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use stockade_command::{Error, Refusal};
+use stockade_policy::Variable;
 use stockade_sandbox::lock;
 use stockade_server::{Core, Options};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -30,8 +30,8 @@ use tokio::time::{sleep, timeout};
 use commands::Commands;
 pub use consent::Mode;
 pub use http::Http;
+use http::Token;
 use reply::Stop;
-use token::Token;
 
 /// Calls that are being answered, and the threads that work for them.
 const MAX_TASKS: u32 = 256;
@@ -56,6 +56,8 @@ struct Door {
 pub fn serve(mut options: Options, mode: Mode, http: Option<Http>) -> Result<i32, Refusal> {
     let token = http.as_ref().map(|http| Token::obtain(http.token_file.as_deref(), &mut options.policy));
     let token = token.transpose()?;
+    // Nobody sits at an editor, so git would wait for one until its time ran out. A later `--env` wins.
+    options.policy.env.insert(0, Variable { name: "EDITOR".into(), value: Some("true".into()) });
     let core = Core::new(options)?;
     let plan = core.plan()?;
     let door = Arc::new(Door {

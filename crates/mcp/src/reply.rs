@@ -105,7 +105,8 @@ pub fn digest(status: String, [stdout, stderr]: [&str; 2], denials: &[Denial], n
     const MAX_DENIALS: usize = 10;
     let denial = |denial: &Denial| {
         let grant = denial.grant.as_ref().map(|flag| format!(" (the user can allow it with {flag})"));
-        format!("sandbox denied: {:?} {}{}", denial.kind, denial.target, grant.unwrap_or_default())
+        let refusal = || format!("{:?} {}{}", denial.kind, denial.target, grant.unwrap_or_default());
+        format!("sandbox denied: {}", denial.note().unwrap_or_else(refusal))
     };
     let stderr = if stderr.is_empty() { String::new() } else { format!("stderr:\n{stderr}") };
     let denials = Vec::from_iter(denials.iter().take(MAX_DENIALS).map(denial));

@@ -2,6 +2,7 @@
 //! except for those that were granted more.
 
 pub mod buffer;
+mod diagnostics;
 pub mod result;
 
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -17,10 +18,13 @@ use crate::handler::Connection;
 use crate::reply::Stop;
 use crate::{GRACE, lock, random_id};
 use buffer::Buffer;
+use diagnostics::Diagnostic;
 
 const MAX_RUNNING: usize = 16;
 const MAX_ENDED: usize = 32;
 const MAX_RETAINED: usize = 16 << 20;
+/// How much of the end of each stream is searched for the cause of a failure.
+const LAST_WORDS: u64 = 8 << 10;
 const RETENTION: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
@@ -31,7 +35,8 @@ pub struct Job {
     pub control: Control,
     pub started: Instant,
     /// Whether its text suggests that it needs a network that it lacks.
-    pub lacks_network: bool,
+    lacks_network: bool,
+    has_terminal: bool,
     /// The grants that it runs with, if any. They stand for the one connection that can find it.
     owner: Option<Arc<Grants>>,
     state: Mutex<State>,
@@ -45,6 +50,7 @@ pub struct State {
     pub streams: [Buffer; 2],
     pub end: Option<(Instant, Result<Outcome, Refusal>)>,
     pub is_timed_out: bool,
+    diagnostics: Vec<Diagnostic>,
 }
 
 impl State {
@@ -129,6 +135,7 @@ impl Job {
             control,
             started: Instant::now(),
             lacks_network,
+            has_terminal: request.terminal.is_some(),
             owner: core.is_widened().then(|| grants.clone()),
             state,
             changed,
@@ -159,7 +166,7 @@ impl Job {
             Err(refusal) => end(Err(refusal)),
             Ok(mut run) => {
                 drop(begin);
-                end(run.wait(&|stream, bytes| {
+                let result = run.wait(&|stream, bytes| {
                     let mut state = self.state();
                     let had_news = state.has_news();
                     state.streams[stream as usize].push(bytes);
@@ -167,7 +174,14 @@ impl Job {
                     if !had_news {
                         self.changed.notify_waiters();
                     }
-                }));
+                });
+                if let Some(outcome) = result.as_ref().ok().filter(|outcome| !outcome.success()) {
+                    let output =
+                        self.state().streams.each_ref().map(|stream| stream.last(LAST_WORDS)).join("\n");
+                    let found = diagnostics::of_failure(run.plan(), outcome, &output, self.lacks_network);
+                    self.state().diagnostics = found;
+                }
+                end(result);
             }
         }
     }

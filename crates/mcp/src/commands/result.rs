@@ -1,9 +1,10 @@
 //! A command's state in the fields that coding-tools-mcp's clients expect.
 
 use serde_json::{Value, json};
-use stockade_command::{DenialKind, Outcome, Status};
+use stockade_command::{Outcome, Status};
 
 use super::buffer::News;
+use super::diagnostics::Diagnostic;
 use super::{Job, State};
 use crate::reply::{Reply, Stop, digest};
 use crate::tools::inputs::{Verbosity, View};
@@ -61,8 +62,9 @@ impl Job {
             }
         }
 
-        let mut headline = match exit_code {
-            Some(code) if status == "exited" => format!("exit {code}"),
+        let mut headline = match (exit_code, signal) {
+            (Some(code), _) if status == "exited" => format!("exit {code}"),
+            (_, Some(signal)) if status == "terminated" => format!("terminated by {}", signal_name(signal)),
             _ => status.into(),
         };
         let mut shown = if is_whole { [news[0].text.as_str(), &news[1].text] } else { ["", ""] };
@@ -84,13 +86,11 @@ impl Job {
         if !notes.is_empty() {
             fields["warnings"] = json!(notes);
         }
-        let diagnostics = self.diagnostics(outcome, is_timed_out, is_truncated);
-        for (code, severity, fix) in diagnostics {
-            push(
-                &mut fields["diagnostics"],
-                json!({ "code": code, "severity": severity, "suggested_fix": fix }),
-            );
-            notes.push(fix.into());
+        let own = [is_timed_out.then(Diagnostic::timed_out), is_truncated.then(Diagnostic::truncated)];
+        let diagnostics = Vec::from_iter(own.iter().flatten().chain(&state.diagnostics));
+        if !diagnostics.is_empty() {
+            fields["diagnostics"] = json!(diagnostics);
+            notes.extend(diagnostics.iter().map(|diagnostic| diagnostic.suggested_fix.clone()));
         }
         if is_truncated || view.verbosity.is_some() {
             notes.push(self.add_references(&mut fields, &news, state));
@@ -100,7 +100,9 @@ impl Job {
             fields["next_action"] = json!({ "tool": "write_stdin", "arguments": arguments });
             headline += &format!(" | poll it with write_stdin, command_id {}", self.id);
         }
-        Ok(Reply { text: digest(headline, shown, denials, &notes), fields })
+        let text = digest(headline, shown, denials, &notes);
+        // Colours and cursor moves are only noise to a model. The fields keep them.
+        Ok(Reply { text: if self.has_terminal { without_escapes(&text) } else { text }, fields })
     }
 
     /// Says where the rest of the output is.
@@ -121,39 +123,11 @@ impl Job {
         }
         format!("output_ref {}", self.output_ref(first))
     }
-
-    fn diagnostics(
-        &self,
-        outcome: Option<&Outcome>,
-        is_timed_out: bool,
-        is_truncated: bool,
-    ) -> impl Iterator<Item = (&'static str, &'static str, &'static str)> + use<> {
-        let wanted_network = outcome.is_some_and(|outcome| {
-            let was_denied = outcome.denials.iter().any(|denial| denial.kind == DenialKind::Network);
-            !outcome.success() && (self.lacks_network || was_denied)
-        });
-        let is_missing = outcome.is_some_and(|outcome| outcome.exit_code == Some(127));
-        [
-            (is_timed_out, "COMMAND_TIMED_OUT", "error", "Its time ran out. Raise timeout_ms if it needs longer."),
-            (is_truncated, "OUTPUT_TRUNCATED", "warning", "Only the end is shown. Page through it with read_output."),
-            (is_missing, "EXECUTABLE_NOT_FOUND", "error", "A program is not installed, or not on the sandbox's PATH."),
-            (
-                wanted_network,
-                "NETWORK_PERMISSION_REQUIRED",
-                "error",
-                "It may have failed for lack of network. Ask for the hosts that it needs with request_permissions.",
-            ),
-        ]
-        .into_iter()
-        .filter_map(|(applies, code, severity, fix)| applies.then_some((code, severity, fix)))
-    }
 }
 
-fn push(list: &mut Value, item: Value) {
-    match list.as_array_mut() {
-        Some(list) => list.push(item),
-        None => *list = json!([item]),
-    }
+/// Line by line, so that a sequence that is cut off swallows nothing after it.
+fn without_escapes(text: &str) -> String {
+    Vec::from_iter(text.split('\n').map(|line| anstream::adapter::strip_str(line).to_string())).join("\n")
 }
 
 fn signal_name(number: i32) -> String {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
+use std::time::Instant;
 
 use rmcp::RoleServer;
 use rmcp::model::{
@@ -61,7 +62,8 @@ impl Person<'_> {
         let grants = &self.connection.grants;
         needs.retain(|need| !grants.has(need, key));
         if !needs.is_empty() && self.ask(&needs, &about(), false).await? {
-            let lasting = |need| Grant { need, is_once: false, only_for: None, expires: None };
+            let expires = self.connection.longest_grant().map(|lifetime| Instant::now() + lifetime);
+            let lasting = |need| Grant { need, is_once: false, only_for: None, expires };
             needs.drain(..).map(lasting).for_each(|grant| grants.add(grant));
         }
         Ok(needs)
@@ -79,7 +81,7 @@ impl Person<'_> {
         let how_long = if proposes_lasting { ", from now on and without asking again" } else { "" };
         let message = format!("Allow the agent to{how_long}:\n{list}\n{about}");
         let lasts = match self.connection.is_shared {
-            true => "Allow this for all of this server's clients, until it stops",
+            true => "Allow this for all of this server's clients, for an hour",
             false => "Allow this for the rest of this connection",
         };
         let remember = json!({ "type": "boolean", "title": "Do not ask again", "description": lasts, "default": proposes_lasting });

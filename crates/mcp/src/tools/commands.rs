@@ -36,11 +36,11 @@ pub async fn exec(input: Exec, person: &Person<'_>) -> Result<Reply, Stop> {
     let approved = person.approve(needs, Some(&key), || invocation.about(&reasons)).await?;
     let request = Request {
         cwd: Some(invocation.folder).filter(|folder| *folder != door.folder),
-        env: invocation.env,
+        env: input.env,
         input: Input::Closed(input.stdin.into()),
         terminal: input.tty.then_some(TERMINAL),
         timeout: Some(input.timeout_ms.millis()),
-        ..Request::new(Program::Text { text: invocation.text, shell: None })
+        ..Request::new(Program::Text { text: input.cmd, shell: None })
     };
     let lacks_network = reasons.iter().any(|reason| reason.kind == Concern::Network && reason.host.is_none());
     let (job, begun) = Job::start(

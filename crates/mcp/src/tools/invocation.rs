@@ -1,11 +1,10 @@
 //! A command as a model asks for it, and what it needs before it may start.
 
-use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use serde_json::json;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sha2::{Digest, Sha256};
 use stockade_policy::config::Config;
-
 use stockade_policy::{Host, covers};
 use stockade_scan::{Concern, Dialect, Reason, Subject};
 use stockade_server::Program;
@@ -15,15 +14,13 @@ use crate::consent::{Need, shown};
 use crate::reply::Stop;
 use crate::{Door, Mode};
 
-pub struct Invocation {
-    pub text: String,
+pub struct Invocation<'a> {
+    input: &'a Exec,
     pub folder: PathBuf,
-    pub env: BTreeMap<String, String>,
-    stdin: String,
 }
 
-impl Invocation {
-    pub fn of(input: &Exec, door: &Door) -> Result<Invocation, Stop> {
+impl<'a> Invocation<'a> {
+    pub fn of(input: &'a Exec, door: &Door) -> Result<Self, Stop> {
         let folder = match (&input.workdir, &input.cwd) {
             (Some(one), Some(other)) if one != other => {
                 return Err(Stop::invalid("workdir and cwd differ; give only one"));
@@ -31,21 +28,27 @@ impl Invocation {
             (Some(folder), _) | (_, Some(folder)) if folder != "." => workdir(folder, door)?,
             _ => door.folder.clone(),
         };
-        Ok(Invocation { text: input.cmd.clone(), folder, env: input.env.clone(), stdin: input.stdin.clone() })
+        Ok(Invocation { input, folder })
     }
 
     /// All that decides what its text means. A person's consent holds for this and nothing like it.
     pub fn key(&self) -> String {
-        json!([self.text, self.folder.to_string_lossy(), self.env, self.stdin]).to_string()
+        let Exec { cmd, env, stdin, .. } = self.input;
+        let variables = env.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
+        let parts = [cmd.as_bytes(), self.folder.as_os_str().as_encoded_bytes(), stdin.as_bytes()];
+        let add =
+            |digest: Sha256, part: &[u8]| digest.chain_update(part.len().to_le_bytes()).chain_update(part);
+        BASE64_STANDARD.encode(parts.into_iter().chain(variables).fold(Sha256::new(), add).finalize())
     }
 
-    /// What speaks against it, short of a catastrophe, which is refused. The plan is made only for a text that could have a reason.
+    /// What speaks against it, short of a catastrophe, which is refused.
+    /// The plan is made only for a text that could have a reason.
     pub async fn reasons(&self, door: &Door) -> Result<Vec<Reason>, Stop> {
-        if !Subject::Text(&self.text, Dialect::DEFAULT).could_have_reasons() {
+        if !Subject::Text(&self.input.cmd, Dialect::DEFAULT).could_have_reasons() {
             return Ok(Vec::new());
         }
         let (core, folder) = (door.core.clone(), self.folder.clone());
-        let program = Program::Text { text: self.text.clone(), shell: None };
+        let program = Program::Text { text: self.input.cmd.clone(), shell: None };
         let reasons = door.blocking(move || Ok(core.check(&program, Some(&folder), None)?.reasons)).await?;
         match reasons.iter().find(|reason| reason.kind == Concern::Catastrophe) {
             Some(reason) => {
@@ -76,10 +79,10 @@ impl Invocation {
     /// What a person is told of it.
     pub fn about(&self, reasons: &[Reason]) -> String {
         let reasons = reasons.iter().map(|reason| format!("{}.\n", shown(&reason.to_string())));
-        let env = self.env.iter().map(|(name, value)| format!("\nWith: {}={}", shown(name), shown(value)));
-        let command =
-            format!("Command: {}\nIn: {}", shown(&self.text), shown(&self.folder.to_string_lossy()));
-        let stdin = (!self.stdin.is_empty()).then(|| format!("\nInput: {}", shown(&self.stdin)));
+        let Exec { cmd, env, stdin, .. } = self.input;
+        let env = env.iter().map(|(name, value)| format!("\nWith: {}={}", shown(name), shown(value)));
+        let command = format!("Command: {}\nIn: {}", shown(cmd), shown(&self.folder.to_string_lossy()));
+        let stdin = (!stdin.is_empty()).then(|| format!("\nInput: {}", shown(stdin)));
         reasons.chain([command]).chain(env).chain(stdin).collect()
     }
 }

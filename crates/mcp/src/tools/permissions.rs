@@ -14,7 +14,7 @@ use super::Invocation;
 use super::inputs::{Exec, Permission, RequestPermissions, Scope};
 use crate::consent::{Grant, Grants, Need, Person, shown};
 use crate::reply::{Reply, Stop};
-use crate::{Door, Mode, random_id};
+use crate::{Mode, random_id};
 
 const TOOL: &str = "request_permissions";
 /// More would not be read.
@@ -35,7 +35,7 @@ async fn grant(mut input: RequestPermissions, person: &Person<'_>) -> Result<Rep
     let (hosts, paths) = (take(&mut input.arguments, "host")?, take(&mut input.arguments, "path")?);
     let command = input.arguments.contains_key("cmd").then(|| Exec::deserialize(&input.arguments));
     let command = command.transpose().map_err(|error| Stop::invalid(format!("arguments: {error}")))?;
-    let command = command.map(|command| Invocation::of(&command, door)).transpose()?;
+    let command = command.as_ref().map(|command| Invocation::of(command, door)).transpose()?;
     let reasons = match &command {
         Some(command) => command.reasons(door).await?,
         None => Vec::new(),
@@ -65,7 +65,7 @@ async fn grant(mut input: RequestPermissions, person: &Person<'_>) -> Result<Rep
     needs.retain(|need| !lasting.contains(need));
     if needs.is_empty() {
         let text = "Nobody needs to be asked for this. Make the call; the sandbox is unchanged.";
-        return Ok(granted(text, None, None, door));
+        return Ok(granted(text, None, None, person));
     }
     let about = command.as_ref().map(|command| command.about(&reasons) + "\n").unwrap_or_default();
     let about = format!("{about}The agent's reason: {}", shown(&input.reason));
@@ -73,7 +73,8 @@ async fn grant(mut input: RequestPermissions, person: &Person<'_>) -> Result<Rep
     // A grant that cannot be planned, such as to write all of home, would stop every later command.
     Grants::widen(&door.core, needs.clone())?;
     let seconds = input.ttl_seconds.or((!is_lasting).then(Default::default));
-    let lifetime = seconds.map(|seconds| Duration::from_secs(seconds.0));
+    let lifetime =
+        seconds.map(|seconds| Duration::from_secs(seconds.0)).or(person.connection.longest_grant());
     let only_for = command.filter(|_| !is_lasting).map(|command| command.key());
     for need in needs {
         let expires = lifetime.map(|lifetime| Instant::now() + lifetime);
@@ -84,17 +85,18 @@ async fn grant(mut input: RequestPermissions, person: &Person<'_>) -> Result<Rep
         (false, Some(_)) => "Granted for one run of that command.",
         (false, None) => "Granted for the next command or action only.",
     };
-    let mut reply = granted(text, Some(random_id()?), lifetime, door);
+    let mut reply = granted(text, Some(random_id()?), lifetime, person);
     reply.fields["scope"] = json!(if is_lasting { Scope::Session } else { Scope::Once });
     Ok(reply)
 }
 
-fn granted(text: &str, id: Option<String>, lifetime: Option<Duration>, door: &Door) -> Reply {
+fn granted(text: &str, id: Option<String>, lifetime: Option<Duration>, person: &Person) -> Reply {
+    let door = &person.connection.door;
     let fields = json!({
         "status": "granted",
         "grant_id": id,
         "expires_at": lifetime.map(|lifetime| format!("{:.0}", jiff::Timestamp::now() + lifetime)),
-        "constraints": { "mode": door.mode, "workspace": door.workspace.to_string_lossy() },
+        "constraints": { "mode": door.mode, "workspace": door.workspace.to_string_lossy(), "requested": person.arguments },
         "message": text,
         "warnings": [],
     });

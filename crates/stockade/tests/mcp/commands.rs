@@ -247,3 +247,47 @@ fn a_client_that_stops_reading_is_held_up_and_loses_nothing() {
         assert!(is_answered && reader.join().unwrap() == PINGS + 1);
     });
 }
+
+#[test]
+fn a_failure_that_the_sandbox_may_have_caused_says_so() {
+    let outside = "is outside the sandbox, whether or not it exists";
+    let rows = [
+        ("cat ../sibling/file", outside),
+        ("cat ../sibling/none", outside),
+        ("cat ~/sibling/file", "the sandbox's own home"),
+        ("python3 -ISc 'import socket; socket.gethostbyname(\"registry.test\")'", "lack of network"),
+    ];
+    each(|world| {
+        let mut client = Client::new(world, "");
+        for (text, advice) in rows {
+            let result = client.exec(text);
+            assert!(
+                has(&result["text"], advice) && has(&result["diagnostics"][0]["suggested_fix"], advice),
+                "{result}"
+            );
+        }
+        for text in [
+            "cat sub/none",
+            "cat /etc/none",
+            "cat /tmp/none",
+            "./none/x || false",
+            "cat ../sibling/file; true",
+        ] {
+            assert_eq!(client.exec(text).get("diagnostics"), None, "{text}");
+        }
+    });
+}
+
+#[test]
+fn nothing_waits_for_an_editor_and_a_digest_has_no_escapes() {
+    once(|world| {
+        world.init_repository();
+        let mut client = Client::new(world, "");
+        expect(&client.exec("git commit -q --amend"), json!({ "exit_code": 0, "stderr": "" }));
+        let result = client.call(
+            "exec_command",
+            json!({ "cmd": r"printf '\e[1mbold\e[0m'", "tty": true, "yield_time_ms": 30_000 }),
+        );
+        assert!(has(&result["stdout"], "\x1b[1mbold") && has(&result["text"], "\nbold"), "{result}");
+    });
+}

@@ -85,11 +85,43 @@ fn a_request_needs_the_token_and_a_host_and_origin_of_ours() {
         assert_eq!(server.send("POST /mcp", &[], &hello).1["result"]["serverInfo"]["name"], "stockade");
         assert_eq!(server.send("POST /mcp", &[], "{").1["error"]["code"], -32700);
         assert_eq!(server.send("GET /mcp", &[], "").0, 405);
+        assert_eq!(server.send("OPTIONS /mcp", &[("Authorization", "")], "").0, 204);
+        assert_eq!(server.send("OPTIONS /mcp", &[("Origin", "http://other.test")], "").0, 403);
         assert_eq!(server.send("GET /other", &[], "").0, 404);
         assert_eq!(
             server.send("GET /healthz", &[("Authorization", ""), ("Host", "pod")], ""),
             (200, json!({ "ok": true }))
         );
+    });
+}
+
+#[test]
+fn peers_without_the_token_keep_nobody_out() {
+    once(|world| {
+        let server = Server::start(world, "");
+        let (address, token) = (&server.address, &server.token);
+        let ping = request("ping", json!({}));
+        let mut seated = TcpStream::connect(address).unwrap();
+        let mut is_served = || {
+            let head =
+                format!("Host: {address}\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json");
+            write!(seated, "POST /mcp HTTP/1.1\r\n{head}\r\nContent-Length: {}\r\n\r\n{ping}", ping.len())
+                .unwrap();
+            let (mut answer, mut byte) = (Vec::new(), [0]);
+            while !answer.ends_with(b"}}") && seated.read_exact(&mut byte).is_ok() {
+                answer.push(byte[0]);
+            }
+            answer.starts_with(b"HTTP/1.1 200")
+        };
+        assert!(is_served());
+        let mut idle = Vec::from_iter((0..300).map(|_| TcpStream::connect(address).unwrap()));
+        assert_eq!(server.send("GET /healthz", &[("Authorization", "")], "").0, 200);
+        assert_eq!(server.exec("true", 30_000)["exit_code"], 0);
+        assert!(is_served());
+        // The oldest has made room, and the newest has not had to.
+        assert_eq!(idle[0].read(&mut [0]).unwrap(), 0);
+        idle[299].write_all(b"GET /healthz HTTP/1.1\r\n\r\n").unwrap();
+        assert_eq!(idle[299].read(&mut [0]).unwrap(), 1);
     });
 }
 
@@ -158,6 +190,7 @@ fn a_command_with_a_grant_is_kept_from_other_connections() {
         let ask = |state: Value| {
             let arguments = json!({
                 "tool_name": "exec_command", "permission": "read_path", "reason": "a test", "arguments": { "path": "~/sibling" },
+                "scope": "session",
             });
             let meta = json!({
                 "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -174,7 +207,9 @@ fn a_command_with_a_grant_is_kept_from_other_connections() {
             ];
             server.send("POST /mcp", &headers, &request("tools/call", params)).1["result"].take()
         };
-        ask(ask("none".into())["requestState"].take());
+        let grant = ask(ask("none".into())["requestState"].take())["structuredContent"].take();
+        assert_eq!(grant["constraints"]["requested"]["permission"], "read_path");
+        assert!(grant["expires_at"].is_string(), "a grant that all share must expire: {grant}");
         let granted = server.exec("cat ../sibling/file", 30_000);
         assert_eq!(granted["stdout"], SECRET);
 

@@ -6,6 +6,7 @@ mod commands;
 mod consent;
 mod http;
 mod lanes;
+mod soak;
 
 use stockade_harness::{World, each};
 

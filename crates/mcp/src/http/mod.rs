@@ -1,5 +1,8 @@
 //! The streamable HTTP transport, and the checks that stand before it.
 
+mod lobby;
+mod token;
+
 use std::convert::Infallible;
 use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr};
@@ -22,17 +25,17 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use stockade_command::{Error, Refusal};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 
 use crate::Door;
 use crate::handler::Connection;
-use crate::token::Token;
+use lobby::{Guest, Lobby, MAX_CONNECTIONS};
+pub use token::Token;
 
 pub const ENDPOINT: &str = "/mcp";
 const HEALTH: &str = "/healthz";
 const MAX_BODY: usize = 16 << 20;
-/// More wait to be accepted, so that strangers cannot use up the descriptors that commands need.
-const MAX_CONNECTIONS: usize = 256;
+/// Also what a stranger can make the server hold.
+const MAX_HEAD: usize = 64 << 10;
 /// A session without a request or an open stream is forgotten after this.
 const SESSION_IDLE: Duration = Duration::from_secs(12 * 3600);
 
@@ -74,24 +77,30 @@ pub async fn serve(door: Arc<Door>, http: Http, token: &Token) -> Result<(), Ref
     let notice =
         format!("stockade: serving http://{address}{ENDPOINT} with the token in {}\n", token.path.display());
     let _ = io::stderr().write_all(notice.as_bytes());
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut lobby = Lobby::new();
     loop {
-        let place = room.clone().acquire_owned().await;
-        let Ok((stream, _)) = listener.accept().await else {
+        let Ok((stream, peer)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
         let _ = stream.set_nodelay(true);
         let (gate, own) = (gate.clone(), stream.local_addr().unwrap_or(address).ip());
+        let guest = lobby.enter(peer.ip());
         tokio::spawn(async move {
-            let answer = service_fn(|request| async { Ok::<_, Infallible>(gate.answer(request, own).await) });
+            let answer = |request| async { Ok::<_, Infallible>(gate.answer(request, own, &guest).await) };
             // With a timer, a client that sends no request is dropped.
-            let _ = http1::Builder::new()
+            let connection = http1::Builder::new()
                 .timer(TokioTimer::new())
-                .serve_connection(TokioIo::new(stream), answer)
-                .await;
-            drop(place);
+                .max_buf_size(MAX_HEAD)
+                .serve_connection(TokioIo::new(stream), service_fn(answer));
+            tokio::select! {
+                biased;
+                () = guest.dismissed() => {}
+                _ = connection => {}
+            }
         });
+        // A request that has arrived is read before further connections can displace its own.
+        tokio::task::yield_now().await;
     }
 }
 
@@ -106,12 +115,16 @@ fn service(has_sessions: bool, connect: impl Fn() -> Connection + Send + Sync + 
 }
 
 impl Gate {
-    async fn answer(&self, request: Request<Incoming>, own: IpAddr) -> Response {
+    async fn answer(&self, request: Request<Incoming>, own: IpAddr, guest: &Guest) -> Response {
         if request.uri().path() == HEALTH {
             return respond(StatusCode::OK, json!({ "ok": true }));
         }
-        if let Some(refusal) = self.refusal(&request, own) {
-            return refusal;
+        if let Some(response) = self.stop_short(&request, own) {
+            return response;
+        }
+        if !guest.sit() {
+            let message = format!("The server has {MAX_CONNECTIONS} connections; close some");
+            return refuse(StatusCode::SERVICE_UNAVAILABLE, -32000, &message);
         }
         let (mut head, body) = request.into_parts();
         let Ok(body) = Limited::new(body, MAX_BODY).collect().await.map(|body| body.to_bytes()) else {
@@ -144,7 +157,8 @@ impl Gate {
         response
     }
 
-    fn refusal(&self, request: &Request<Incoming>, own: IpAddr) -> Option<Response> {
+    /// The answer to a request that is not to reach MCP.
+    fn stop_short(&self, request: &Request<Incoming>, own: IpAddr) -> Option<Response> {
         let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let is_ours = |host: &str| match host.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(address) if address.is_loopback() || address == own.to_canonical() => true,
@@ -173,6 +187,11 @@ impl Gate {
             Some(refuse(StatusCode::FORBIDDEN, -32600, "Origin denied"))
         } else if request.uri().path() != ENDPOINT {
             Some(refuse(StatusCode::NOT_FOUND, -32601, "The endpoint is /mcp"))
+        } else if request.method() == hyper::Method::OPTIONS {
+            let mut response = Response::default();
+            *response.status_mut() = StatusCode::NO_CONTENT;
+            response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST, OPTIONS"));
+            Some(response)
         } else if !credentials.is_some_and(is_token) {
             let mut response = refuse(StatusCode::UNAUTHORIZED, -32000, "Unauthorized");
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
