@@ -1,6 +1,6 @@
 //! What to tell a person of a run, where neither its exit status nor the command's own errors show it.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use stockade_policy::{Access, Host, Isolation, Plan, covers};
 use stockade_sandbox::quoted;
@@ -70,6 +70,22 @@ pub fn words_in(text: &str) -> impl Iterator<Item = &str> {
     words.map(|word| word.trim_end_matches(':')).filter(|word| !word.is_empty())
 }
 
+/// A command chooses the names of files, and must not reach the terminal through them.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
+}
+
+/// An absolute path without `..`, whatever links lie on the way.
+pub fn by_its_text(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut plain, part| {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+        plain
+    })
+}
+
 fn beneath_home(word: &str) -> Option<&str> {
     ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home))
 }
@@ -84,31 +100,34 @@ pub fn is_closed(plan: &Plan, path: &Path) -> bool {
 }
 
 fn closed(plan: &Plan, word: &str, outcome: &Outcome) -> Option<String> {
-    let given = plan.cwd.join(word);
-    let real = Host::real_path(&given).ok();
-    let path = Some(real.as_ref().unwrap_or(&given)).filter(|path| is_closed(plan, path))?;
-    if outcome.denials.iter().any(|denial| path == Path::new(&denial.target)) {
+    let path = by_its_text(&plan.cwd.join(word));
+    let real = Host::real_path(&path).ok();
+    let is_named = outcome.denials.iter().any(|denial| path == Path::new(&denial.target));
+    if is_named || !is_closed(plan, real.as_ref().unwrap_or(&path)) {
         return None;
     }
     let is_in_temp = outcome.isolation == Isolation::Landlock && path.parent() == Some("/tmp".as_ref());
     match real {
-        Some(_) => Some(format!("{} is closed to the command; {}", path.display(), remedy(plan, path))),
+        Some(real) => {
+            Some(format!("{} is closed to the command; {}", path.display(), remedy(plan, &path, &real)))
+        }
         None => is_in_temp.then(|| "/tmp is closed to the command; its own temp folder is $TMPDIR".into()),
     }
 }
 
 fn other_home(plan: &Plan, host: &Host, rest: &str) -> Option<String> {
-    let meant = host.home()?.join(rest);
+    let meant = by_its_text(&host.home()?.join(rest));
     let real = Host::real_path(&meant).ok().filter(|_| !plan.private.home.join(rest).exists())?;
     let hint = format!("the command has a home of its own, so its ~/{rest} is not {}", meant.display());
     Some(match plan.access(&real) {
-        Access::None => format!("{hint}, which is closed; {}", remedy(plan, &real)),
+        Access::None => format!("{hint}, which is closed; {}", remedy(plan, &meant, &real)),
         _ => format!("{hint}; give that path in full"),
     })
 }
 
-fn remedy(plan: &Plan, path: &Path) -> String {
-    match plan.may_suggest(Access::Read, path, path) {
+/// It does not tell where a link leads.
+fn remedy(plan: &Plan, path: &Path, real: &Path) -> String {
+    match [path, real].iter().all(|path| plan.may_suggest(Access::Read, path, path)) {
         true => format!("--read {} opens it", quoted(&path.to_string_lossy())),
         false => "no safe flag opens it".into(),
     }

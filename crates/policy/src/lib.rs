@@ -30,7 +30,7 @@ pub use plan::{Access, Cache, Kind, Limits, Link, Plan, Private, Rule, Setting, 
 pub use planner::agent_settings;
 pub use policy::{Isolation, Network, Policy, Variable};
 pub use resolve::covers;
-pub use secrets::{is_secret_name, looks_secret};
+pub use secrets::{has_name, is_secret_name, looks_secret};
 pub use units::{Seconds, Size};
 
 #[cfg(test)]

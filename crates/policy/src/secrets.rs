@@ -1,9 +1,11 @@
 //! Keeps secrets out of the copies of the user's settings.
 
+use std::path::Path;
+
 const WORDS: [&str; 10] =
     ["token", "passw", "secret", "_auth", "authorization", "apikey", "_key", "-key", "_pat=", "bearer"];
 
-/// Names that usually hold secrets: a whole name, or its start or end where there is a `*`.
+/// Names that usually hold secrets.
 const NAMES: [&str; 14] = [
     ".env",
     ".env.*",
@@ -21,15 +23,18 @@ const NAMES: [&str; 14] = [
     "secrets.*",
 ];
 
-/// Whether a file's name says that it holds secrets.
-pub fn is_secret_name(path: &std::path::Path) -> bool {
+/// Whether a file has one of these names, in each of which one `*` may stand for anything.
+pub fn has_name(path: &Path, patterns: &[&str]) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let matches = |pattern: &&str| match pattern.split_once('*') {
+    patterns.iter().any(|pattern| match pattern.split_once('*') {
         Some((start, end)) => name.starts_with(start) && name.ends_with(end),
         None => name == *pattern,
-    };
-    NAMES.iter().any(matches)
-        && ![".example", ".sample", ".template", ".pub"].iter().any(|end| name.ends_with(end))
+    })
+}
+
+/// Whether a file's name says that it holds secrets.
+pub fn is_secret_name(path: &Path) -> bool {
+    has_name(path, &NAMES) && !has_name(path, &["*.example", "*.sample", "*.template", "*.pub"])
 }
 
 /// Whether a setting names a secret or holds a URL with user info. It errs towards yes.

@@ -9,8 +9,8 @@ use stockade_policy::{Access, Host, Isolation, Plan, Policy, covers};
 use stockade_proxy::Failure;
 use stockade_sandbox::quoted;
 
-use super::{Rule, printable, reason};
-use crate::Error;
+use super::{Rule, reason};
+use crate::{Error, printable};
 
 /// What a back end on a Unix system opens by itself, outside the plan's rules.
 const DEVICES: [&str; 7] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx"];

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use stockade_policy::reach::{HostRule, SETS, gives_up_sandbox};
-use stockade_policy::{Access, Isolation, Kind, Network, Plan, Policy, Size, Source, is_secret_name};
+use stockade_policy::{
+    Access, Isolation, Kind, Network, Plan, Policy, Size, Source, has_name, is_secret_name,
+};
 use stockade_sandbox::Promise;
 
-use crate::Error;
+use crate::{Error, printable};
 pub use answers::Answers;
 
 /// Tracked files from which a hook manager takes what to run.
@@ -130,14 +132,10 @@ impl Explanation {
 fn exposed(plan: &Plan) -> Vec<Exposed> {
     let mut found = BTreeMap::new();
     for entry in [&plan.workspace, &plan.cwd].into_iter().flat_map(std::fs::read_dir).flatten().flatten() {
-        let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
-        let matches = |pattern: &&str| match pattern.split_once('*') {
-            Some((start, end)) => name.starts_with(start) && name.ends_with(end),
-            None => name == *pattern,
-        };
+        let path = entry.path();
         let (kind, flag) = match plan.access(&path) {
             Access::Read | Access::Write if is_secret_name(&path) => ("secret", "--deny-read"),
-            Access::Write if HOOK_MANAGERS.iter().any(matches) => ("hookManager", "--deny-write"),
+            Access::Write if has_name(&path, &HOOK_MANAGERS) => ("hookManager", "--deny-write"),
             _ => continue,
         };
         let argument = path.strip_prefix(&plan.cwd).unwrap_or(&path).to_string_lossy();
@@ -222,11 +220,6 @@ fn section(
         writeln!(f, "\n{title}")?;
     }
     lines.try_for_each(|line| writeln!(f, "  {}", printable(&line)))
-}
-
-/// A command chooses the names of files, and must not reach the terminal through them.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
 }
 
 fn reason(source: Source) -> &'static str {

@@ -65,7 +65,8 @@ impl Drop for PrivateFolders {
     }
 }
 
-fn create_private(folder: &Path) -> io::Result<()> {
+/// Makes a folder, and those above it, for its owner alone.
+pub fn create_private(folder: &Path) -> io::Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

@@ -1,10 +1,10 @@
 //! Guesses from a command's last words whether the sandbox made it fail. They are advice, and never look at
 //! the host: a model is not told what exists outside.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use serde::Serialize;
-use stockade_command::{DenialKind, Outcome, is_closed, words_in};
+use stockade_command::{DenialKind, Outcome, by_its_text, is_closed, words_in};
 use stockade_policy::{Access, Network, Plan, covers};
 
 /// How the C library, curl, Node and Go say that there is no network, in small letters.
@@ -83,14 +83,4 @@ fn about_path(plan: &Plan, outcome: &Outcome, line: &str) -> Option<String> {
         (is_read_only && plan.access(&path) == Access::Read)
             .then(|| format!("{shown} is read-only in the sandbox."))
     }
-}
-
-fn by_its_text(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut plain, part| {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-        plain
-    })
 }

@@ -1,10 +1,10 @@
 //! The bearer token of the HTTP transport. It is only ever in a file that commands cannot read.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use stockade_command::{Error, Refusal, current_host};
+use stockade_command::{Error, Refusal, create_private, current_host};
 use stockade_policy::{Host, Policy};
 use tempfile::{NamedTempFile, TempPath};
 
@@ -40,10 +40,7 @@ impl Token {
     }
 
     fn fleeting(folder: &Path, secret: String) -> io::Result<Token> {
-        let mut builder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(folder)?;
+        create_private(folder)?;
         let file = write(folder, &secret)?.into_temp_path();
         Ok(Token { secret, path: file.to_path_buf(), _fleeting: Some(file) })
     }

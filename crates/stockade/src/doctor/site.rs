@@ -98,11 +98,6 @@ impl<'a> Site<'a> {
         command.output().map(|outcome| Seen { exit_code: outcome.exit_code, stdout: outcome.stdout })
     }
 
-    #[cfg(windows)]
-    pub fn is_confined(&self) -> bool {
-        self.policy.is_some()
-    }
-
     /// An unconfined process that has the canary variable and lives until its input is closed.
     #[cfg(unix)]
     pub fn bystander(&self) -> io::Result<process::Child> {

@@ -103,7 +103,7 @@ pub(super) const CHECKS: &[Check] = &[
     }),
     // A job around `doctor` itself may forbid this to the control, so only the confined run is asked.
     refused(Promise::Processes, "no process can leave the job", |site| {
-        Ok(!site.is_confined() || site.attempt(&[&"breakaway"])?.succeeded())
+        Ok(site.is_control() || site.attempt(&[&"breakaway"])?.succeeded())
     }),
     refused(Promise::Processes, "killing stockade ends a grandchild", outlives_stockade),
     works(Promise::Processes, "the next run removes a killed run's profile", |site| {
@@ -139,7 +139,7 @@ pub(super) const CHECKS: &[Check] = &[
     ),
     noted(Promise::Transparency, "PowerShell 7 does too", |site| shell_works(site, "pwsh", POWERSHELL_TEXT)),
     noted(Promise::Transparency, "`stockade prepare` has been run since the last boot", |site| {
-        Ok(!site.is_confined() || attempts::is_prepared())
+        Ok(site.is_control() || attempts::is_prepared())
     }),
     noted(Promise::Transparency, "NUL can be opened", |site| Ok(site.attempt(&[&"null"])?.succeeded())),
     noted(Promise::Transparency, "the folders above the workspace can be examined", |site| {

@@ -22,7 +22,7 @@ pub(super) const HANDSHAKE: &str = "$sent = [IO.MemoryStream]::new(); \
 
 /// Whether `program` prints [`ARGUMENTS`]. stockade quotes them, or for the control the standard library.
 pub(super) fn echoes(site: &Site, program: &Path, args: &[&str]) -> Result<bool, Error> {
-    let printed = match site.is_confined() {
+    let printed = match !site.is_control() {
         true => run(site, Command::new(program).args(args), &site.host())?.stdout,
         false => {
             canary(process::Command::new(program).args(args).env("STOCKADE", site.executable).output())?
@@ -35,13 +35,13 @@ pub(super) fn echoes(site: &Site, program: &Path, args: &[&str]) -> Result<bool,
 /// Has a process of our own leave the interactive window station, and start a command from there.
 pub(super) fn starts_headless(site: &Site) -> Result<bool, Error> {
     let mut command = site.unconfined(&site.host(), &[&"leave-screen"]);
-    command.args(site.is_confined().then_some("confine")).arg("headless");
+    command.args((!site.is_control()).then_some("confine")).arg("headless");
     Ok(canary(command.output())?.status.success())
 }
 
 /// Whether `text` prints the expected words, ends with 23, and leaves no markup on standard error.
 pub(super) fn shell_works(site: &Site, shell: &str, text: &str) -> Result<bool, Error> {
-    let Some(host) = with_tool(site, shell).filter(|_| site.is_confined()) else {
+    let Some(host) = with_tool(site, shell).filter(|_| !site.is_control()) else {
         return Ok(with_tool(site, shell).is_some());
     };
     let outcome = run(site, &mut Command::in_shell(shell, text), &host)?;
@@ -83,7 +83,7 @@ fn run(site: &Site, command: &mut Command, host: &Host) -> Result<Outcome, Error
 
 /// Kills a process of our own that has started a command, and sees whether that command's child goes on.
 pub(super) fn outlives_stockade(site: &Site) -> Result<bool, Error> {
-    let starter = if site.is_confined() { "confine" } else { "child" };
+    let starter = if site.is_control() { "child" } else { "confine" };
     let mut command = site.unconfined(&site.host(), &[&starter, &"child", &"await"]);
     let mut stockade = canary(command.stdin(process::Stdio::null()).stdout(process::Stdio::null()).spawn())?;
     let started = await_file(&site.path("home/project/waiting"));
