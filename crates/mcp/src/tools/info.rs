@@ -1,5 +1,7 @@
 //! The tools that describe the sandbox and the server.
 
+use std::path::Path;
+
 use rmcp::model::ProtocolVersion;
 use serde_json::{Value, json};
 use stockade_command::Error;
@@ -20,20 +22,23 @@ pub fn environment(person: &Person) -> Result<Reply, Stop> {
         .host
         .split_once("ABI ")
         .and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok());
+    let has_own_tmp = enforcement.isolation == Isolation::Namespaces
+        && plan.rules.iter().all(|rule| rule.path != Path::new("/tmp"));
+    let temp = if has_own_tmp { Path::new("/tmp") } else { &plan.private.temp };
     Ok(Reply::of(json!({
         "workspace": plan.workspace.to_string_lossy(),
         "permission_mode": door.mode,
         "network_allowed": plan.network == Network::Open,
         "runtime_dir": plan.private.root.to_string_lossy(),
         "home": plan.private.home.to_string_lossy(),
-        "tmpdir": plan.private.temp.to_string_lossy(),
+        "tmpdir": temp.to_string_lossy(),
         "cache_dir": plan.private.home.join(".cache").to_string_lossy(),
         "landlock_enabled": enforcement.isolation == Isolation::Landlock || abi.is_some_and(|abi| abi >= 2),
         "landlock_abi": abi,
         "global_tmp_write": "blocked",
         "isolation": enforcement.isolation,
-        "writable": paths(&plan, |access, source| access == Access::Write && source != Source::System),
-        "also_readable": paths(&plan, |access, source| access == Access::Read && source == Source::Operator),
+        "writable": paths(&plan, temp, |access, source| access == Access::Write && source != Source::System),
+        "also_readable": paths(&plan, temp, |access, source| access == Access::Read && source == Source::Operator),
         "allowed_hosts": plan.reach.hosts,
         "granted": Vec::from_iter(person.connection.grants.lasting().iter().map(Need::to_string)),
         "can_ask_user": person.can_be_asked(),
@@ -47,9 +52,12 @@ pub fn environment(person: &Person) -> Result<Reply, Stop> {
     })))
 }
 
-fn paths(plan: &Plan, is_wanted: fn(Access, Source) -> bool) -> Value {
+/// As commands know them.
+fn paths(plan: &Plan, temp: &Path, is_wanted: fn(Access, Source) -> bool) -> Value {
     let rules = plan.rules.iter().filter(|rule| is_wanted(rule.access, rule.source));
-    rules.map(|rule| rule.path.to_string_lossy()).collect()
+    rules
+        .map(|rule| if rule.path == plan.private.temp { temp } else { &rule.path }.to_string_lossy())
+        .collect()
 }
 
 pub fn server(person: &Person) -> Result<Reply, Stop> {

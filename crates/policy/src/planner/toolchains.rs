@@ -225,16 +225,15 @@ impl Planner<'_> {
             }
             Set(variable, value) => drop(self.env.insert(variable.into(), value.into())),
             JavaOptions(variable) => {
-                let option = |(property, name): (&str, &str)| {
-                    // The tools' scripts split the options at spaces, and some evaluate them.
-                    let is_plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
-                    let folder = self.env.get(&OsString::from(name))?.to_str()?;
-                    folder.chars().all(is_plain).then(|| format!("-D{property}={folder}"))
-                };
-                let options = [("user.home", "HOME"), ("java.io.tmpdir", "TMPDIR")].map(option);
-                if let [Some(home), Some(temp)] = options {
-                    self.env.insert(variable.into(), format!("{home} {temp}").into());
-                }
+                // The tools' scripts split the options at spaces, and some evaluate them.
+                let is_plain = |home: &&str| home.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+                let home = self.env.get(&OsString::from("HOME")).and_then(|home| home.to_str());
+                let Some(home) = home.filter(is_plain) else { return Ok(()) };
+                // Only the back end knows by which path the private temp folder will be seen.
+                let temp = private("tmp");
+                let options = format!("-Duser.home={home} -Djava.io.tmpdir={home}/{}", temp.display());
+                self.env.insert(variable.into(), options.into());
+                self.settings.push(Setting { path: temp.join(".keep"), content: Vec::new() });
             }
             GoProxy(name) => {
                 let Some(cache) = self.offer(&root.join(name), Source::Toolchain) else { return Ok(()) };

@@ -244,7 +244,7 @@ fn pnpm_keeps_the_store_that_its_modules_came_from_unless_it_can_download() {
 fn maven_and_uv_are_told_of_the_private_folders() {
     each(|world| {
         world.host("mkdir -p ~/.m2 ~/.cache/uv");
-        let script = "set -- $MAVEN_OPTS; [ $1 = -Duser.home=$HOME ]; [ ${2#-Djava.io.tmpdir=} -ef $TMPDIR ]; echo $UV_LINK_MODE";
+        let script = "set -- $MAVEN_OPTS; [ $1 = -Duser.home=$HOME ]; touch ${2#-Djava.io.tmpdir=}/file; echo $UV_LINK_MODE";
         world.sh("", script).prints("copy");
     });
 }

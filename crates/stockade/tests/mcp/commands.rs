@@ -291,3 +291,15 @@ fn nothing_waits_for_an_editor_and_a_digest_has_no_escapes() {
         assert!(has(&result["stdout"], "\x1b[1mbold") && has(&result["text"], "\nbold"), "{result}");
     });
 }
+
+#[test]
+fn the_folders_that_are_described_are_those_that_commands_see() {
+    each(|world| {
+        let mut client = Client::new(world, "");
+        let described = client.call("check_exec_environment", json!({}));
+        assert_eq!(client.exec("printf %s $TMPDIR")["stdout"], described["tmpdir"]);
+        for folder in described["writable"].as_array().unwrap() {
+            assert_eq!(client.exec(&format!("touch {folder}/new"))["exit_code"], 0, "{folder}");
+        }
+    });
+}
