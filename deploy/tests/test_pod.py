@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import tempfile
 import tomllib
 from pathlib import Path
@@ -139,3 +140,9 @@ def test_the_image_and_the_manifests_agree(make):
     assert image("USER") == f"{context['runAsUser']}:{context['runAsGroup']}"
     assert pod.container["image"].endswith(f":{cargo['version']}")
     assert f"rust:{cargo['rust-version']}-" in (TOP / "deploy/Dockerfile").read_text()
+
+
+def test_the_images_context_is_a_whole_workspace(tmp_path):
+    kept = [line[1:] for line in (TOP / ".dockerignore").read_text().split() if line.startswith("!")]
+    subprocess.run(["cp", "-a", *kept, tmp_path], cwd=TOP, check=True)
+    subprocess.run(["cargo", "tree", "--locked", "--depth=0"], cwd=tmp_path, check=True)
