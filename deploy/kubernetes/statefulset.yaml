@@ -47,7 +47,7 @@ spec:
       containers:
         - name: stockade
           image: localhost/stockade
-          command: [stockade]
+          command: [tini, --, stockade]
           args:
             - mcp
             - --http

@@ -7,6 +7,7 @@ capabilities, and the harness's stand-in for the default seccomp profile. That n
 import json
 import os
 import re
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -91,7 +92,7 @@ class Pod:
         variables = self._environment(container)
         return [
             *("setpriv", f"--reuid={user}", f"--regid={group}", f"--groups={volumes}"),
-            *("--bounding-set=-all", "--inh-caps=-all", "--no-new-privs"),
+            *("--bounding-set=-all", "--inh-caps=-all", "--no-new-privs", "--pdeathsig=keep"),
             *("env", "-i", *(f"{name}={value}" for name, value in variables.items())),
             *("/usr/bin/python3", "-IS", "/usr/local/container.py"),
             *([] if self.has_landlock else ["--no-landlock"]),
@@ -135,14 +136,17 @@ class Pod:
             self._runtime(self.container), stdin=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
         self.first_words = self.process.stderr.readline().decode()
+        self.pid = None
         if self.first_words.startswith("stockade: serving"):
             self.pid = int(Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text())
         return self
 
     def kill(self):
+        """bubblewrap ends once the first process has, and with it all the others."""
         if self.process:
             with self.process:
-                self.process.kill()
+                if self.process.poll() is None:
+                    os.kill(self.pid or self.process.pid, signal.SIGKILL)
 
     def exec(self, *words):
         """As `kubectl exec` does: in the container, and not through the server."""

@@ -48,9 +48,9 @@ def output(pod, text, **options):
     return result["stdout"]
 
 
-def test_the_probes_pass_for_an_ordinary_first_process(pod):
+def test_the_probes_pass_for_an_ordinary_user(pod):
     assert all(pod.passes(probe) for probe in ("startupProbe", "readinessProbe", "livenessProbe"))
-    status = pod.exec("cat", "/proc/1/status").stdout
+    status = pod.exec("sh", "-c", "cat /proc/$(pgrep --oldest --parent 1)/status").stdout
     for line in ("Name:\tstockade", "Uid:\t10001", "CapBnd:\t0000000000000000", "Seccomp:\t2"):
         assert line in status
     assert "Read-only" in pod.exec("touch", "/file").stderr
@@ -108,9 +108,10 @@ def test_sigterm_reaches_the_commands_and_their_work_outlasts_the_pod(pod):
     assert output(pod, f"{commit} second && git log --format=%s && cat ~/note") == "second\nfirst\nkept\n"
 
 
-def test_the_first_process_leaves_no_zombies(pod):
-    output(pod, "(sleep 0 &); setsid sleep 900 &> /dev/null & true")
-    eventually(lambda: not any(word in pod.exec("ps", "-eo", "s=,comm=").stdout for word in ("Z ", "sleep")))
+def test_no_orphan_stays_as_a_zombie(pod):
+    assert pod.passes("startupProbe")
+    pod.exec("sh", "-c", "sleep 0 &")
+    eventually(lambda: pod.exec("ps", "--ppid=1", "-o", "comm=").stdout == "stockade\n")
 
 
 def test_on_a_node_without_landlock_the_pod_is_never_ready(make):

@@ -1,27 +1,42 @@
 """`cargo install`, sharing the checkout's target folder so that little is compiled again."""
 
 import json
+import os
 import re
+import subprocess
 from pathlib import Path
 
-import pytest
 from conftest import run
 
 from release.platforms import TOP
 
-SOURCES = {
-    "path": ["--path", TOP / "crates/stockade"],
-    "git": ["--git", TOP.as_uri(), "--debug", "stockade"],
-}
 
-
-@pytest.mark.parametrize("source", SOURCES)
-def test_cargo_install(user, source):
+def install(user, *source, **variables):
+    """Returns what cargo said."""
     root = user.home / "cargo"
-    flags = ["--locked", "--root", root, "--target-dir", TOP / "target"]
-    run("cargo", "install", *flags, *SOURCES[source], cwd=user.home, timeout=None)
+    words = ["cargo", "install", "--locked", "--root", root, "--target-dir", TOP / "target", *source]
+    streams = {"capture_output": False, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    said = run(*words, cwd=user.home, env=os.environ | variables, timeout=None, **streams)
     assert sorted(path.name for path in (root / "bin").iterdir()) == ["stockade", "stockade-typeagent"]
     assert user.is_confined_by(root / "bin")
+    return said
+
+
+def test_cargo_install_from_a_path(user):
+    install(user, "--path", TOP / "crates/stockade")
+
+
+def test_cargo_install_from_a_git_url(user):
+    # cargo would take the checkout's own builds for those of the clone. It keeps a wrapper's apart.
+    wrapper = user.home / "env"
+    wrapper.symlink_to("/usr/bin/env")
+    variables = {
+        "RUSTC_WORKSPACE_WRAPPER": str(wrapper),
+        "CARGO_INCREMENTAL": "0",
+        "CARGO_TERM_COLOR": "never",
+    }
+    said = install(user, "--git", TOP.as_uri(), "--debug", "stockade", **variables)
+    assert "Compiling stockade-policy " in said
 
 
 def test_each_crate_packs_its_licence_and_all_that_its_source_includes():

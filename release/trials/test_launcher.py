@@ -54,6 +54,7 @@ def next_line(process):
 
 
 def outcome(user, words, data=b""):
+    words = ["env", "--default-signal", *words]
     done = subprocess.run(
         words, input=data, capture_output=True, check=False, timeout=PATIENCE, **user.options
     )
