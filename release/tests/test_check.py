@@ -203,7 +203,7 @@ def test_pack_names_what_is_wrong_with_a_build(tmp_path, capsys):
 
 
 def test_the_headers_of_real_linkers():
-    launchers = resources("pip._vendor.distlib")
+    launchers = resources("distlib")
     for name, cpu in [("t64.exe", "x64"), ("t64-arm.exe", "arm64"), ("t32.exe", "machine 0x14c")]:
         data = (launchers / name).read_bytes()
         assert headers.read(data) == headers.Header("win32", cpu, len(data))

@@ -76,8 +76,7 @@ function run(executable: string, args: string[]): Promise<never> {
 }
 
 const executable =
-  packagedExecutable() ??
-  refuse(`the package ${PLATFORM_PACKAGE} is missing; install again with its .tgz beside that of stockade`);
+  packagedExecutable() ?? refuse(`the package ${PLATFORM_PACKAGE} is missing; install its .tgz too`);
 await run(executable, process.argv.slice(2)).catch((error) =>
   refuse(`cannot start ${executable}: ${error.message}`),
 );
