@@ -65,11 +65,16 @@ impl Planner<'_> {
         Some(self.host.default_state_dir()?.join("distrust").join(fingerprint(root)))
     }
 
-    /// The markers for the watched folders that this run can write.
-    pub(super) fn newly_distrusted(&self) -> Vec<PathBuf> {
+    /// The markers for the folders that this run can write, and where later runs look for toolchains or PowerShell.
+    pub(super) fn newly_distrusted(&mut self) -> Vec<PathBuf> {
+        let searched = ["PATH", "PSModulePath"].map(|variable| self.folders_in(variable)).concat();
+        let searched: Vec<_> = searched.iter().flat_map(|folder| self.resolver.resolve(folder)).collect();
+        let is_searched = |root: &Path| {
+            searched.iter().any(|folder| covers(root, &folder.path) || covers(&folder.path, root))
+        };
         self.wishes
-            .write_roots()
-            .filter(|root| self.is_watched(root))
+            .shared_roots()
+            .filter(|root| self.is_watched(root) || is_searched(root))
             .filter_map(|root| self.distrust_marker(root))
             .collect()
     }

@@ -71,7 +71,7 @@ impl Planner<'_> {
         Ok(found)
     }
 
-    pub(super) fn folders_in(&self, variable: &str) -> Vec<PathBuf> {
+    pub(in crate::planner) fn folders_in(&self, variable: &str) -> Vec<PathBuf> {
         let folders = self.host.var(variable).into_iter().flat_map(std::env::split_paths);
         // A program from the Store cannot start in an AppContainer.
         let is_store = |folder: &PathBuf| folder.iter().any(|name| name.eq_ignore_ascii_case("WindowsApps"));
