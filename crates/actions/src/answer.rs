@@ -25,38 +25,49 @@ pub struct Answer {
 
 impl Answer {
     pub(crate) fn of(value: impl Serialize) -> Answer {
-        Answer { value: json(value), truncated: false, skipped: Vec::new(), new_settings: Vec::new() }
+        Answer::raw(json(value), false)
+    }
+
+    pub(crate) fn raw(value: Box<RawValue>, truncated: bool) -> Answer {
+        Answer { value, truncated, skipped: Vec::new(), new_settings: Vec::new() }
     }
 
     /// As much of `text` as fits.
     pub(crate) fn text(text: &str, room: usize) -> Answer {
-        let part = crate::text::cut(text, room, false);
-        Answer { truncated: part.len() < text.len(), ..Answer::of(part) }
+        let whole = Some(text).filter(|text| text.len() <= room).map(json);
+        match whole.filter(|whole| whole.get().len() <= room) {
+            Some(whole) => Answer::raw(whole, false),
+            None => Answer::raw(json(crate::text::cut(text, room, false)), !text.is_empty()),
+        }
     }
 }
 
+const PLAIN: &str = "results hold only text, numbers and lists";
+
 pub(crate) fn json(value: impl Serialize) -> Box<RawValue> {
-    to_raw_value(&value).expect("results hold only text, numbers and lists")
+    to_raw_value(&value).expect(PLAIN)
 }
 
 /// A list that stops growing at the output limit. It is kept as JSON, so its memory is its size.
 pub(crate) struct Rows {
-    text: String,
+    text: Vec<u8>,
     room: usize,
     truncated: bool,
 }
 
 impl Rows {
     pub fn new(room: usize) -> Rows {
-        Rows { text: "[".into(), room, truncated: false }
+        Rows { text: b"[".into(), room, truncated: false }
     }
 
     /// Adds a row, and says whether it fitted. After one that did not, none does.
     pub fn push(&mut self, row: impl Serialize) -> bool {
-        let (row, comma) = (json(row), if self.text.len() > 1 { "," } else { "" });
-        self.truncated |= self.text.len() + comma.len() + row.get().len() >= self.room;
-        if !self.truncated {
-            self.text.extend([comma, row.get()]);
+        let before = self.text.len();
+        self.text.extend((before > 1).then_some(b','));
+        serde_json::to_writer(&mut self.text, &row).expect(PLAIN);
+        self.truncated |= self.text.len() >= self.room;
+        if self.truncated {
+            self.text.truncate(before);
         }
         !self.truncated
     }
@@ -67,8 +78,9 @@ impl Rows {
         self.finish()
     }
 
-    pub fn finish(self) -> Answer {
-        let value = RawValue::from_string(self.text + "]").expect("each row is JSON");
-        Answer { value, truncated: self.truncated, ..Answer::of(()) }
+    pub fn finish(mut self) -> Answer {
+        self.text.push(b']');
+        let value = String::from_utf8(self.text).ok().and_then(|text| RawValue::from_string(text).ok());
+        Answer::raw(value.expect("each row is JSON"), self.truncated)
     }
 }

@@ -26,12 +26,14 @@ pub(crate) struct Context<'a> {
     cancel: &'a Cancel,
     deadline: Option<Instant>,
     skipped: Mutex<BTreeSet<String>>,
+    /// The folders that were made on the way to something, in order.
+    pub ways: Mutex<Vec<Place>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(lane: &'a Lane, plan: &'a Plan, cancel: &'a Cancel) -> Self {
         let deadline = plan.limits.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        Context { lane, plan, cancel, deadline, skipped: Mutex::default() }
+        Context { lane, plan, cancel, deadline, skipped: Mutex::default(), ways: Mutex::default() }
     }
 
     /// Every loop whose length the caller or a command decides asks this.

@@ -8,7 +8,7 @@ use stockade_policy::{Host, Plan, agent_settings};
 use stockade_sandbox::Repairs;
 
 use crate::context::Context;
-use crate::disk::Unprivileged;
+use crate::disk::{Staged, Unprivileged};
 use crate::error::Error;
 use crate::processes::Started;
 use crate::{Action, Answer};
@@ -73,7 +73,10 @@ impl Lane {
         let _unprivileged = has_paths.then(Unprivileged::begin).transpose()?;
         // A mere link can lead the host's git to a repository that no run has looked over.
         let repairs = writes.then(|| Repairs::begin(plan));
-        let answer = call.perform(&context);
+        if writes {
+            Staged::clear_leftovers(&context);
+        }
+        let answer = call.perform(&context).inspect_err(|_| context.unmake_ways());
         let mends = repairs.into_iter().flat_map(|repairs| repairs.finish(plan));
         let mends: Vec<_> =
             mends.filter(|mend| mend.kind != DenialKind::Sign).map(|mend| mend.target).collect();

@@ -31,9 +31,9 @@ fn lines(value: &RawValue) -> io::Result<Vec<String>> {
     let split = |text: String| text.lines().map(Into::into).collect();
     match Shape::of(value)? {
         Shape::Null => Ok(Vec::new()),
-        Shape::Text(text) => Ok(split(text)),
+        Shape::Text(text) => Ok(split(text.into())),
         Shape::List(items) if !items.iter().any(|item| is_nested(item)) => {
-            items.into_iter().map(cell).collect()
+            items.into_iter().map(|item| cell(item).map(Into::into)).collect()
         }
         Shape::List(items) if items.iter().all(|item| is_record(item)) => {
             table(&items)?.map_or_else(|| indented(value).map(split), Ok)
@@ -41,7 +41,7 @@ fn lines(value: &RawValue) -> io::Result<Vec<String>> {
         Shape::Record(members)
             if !members.is_empty() && !members.iter().any(|member| is_nested(member.1)) =>
         {
-            let rows = members.into_iter().map(|(name, member)| Ok(vec![name, cell(member)?]));
+            let rows = members.into_iter().map(|(name, member)| Ok(vec![name.into(), cell(member)?.into()]));
             Ok(aligned(&rows.collect::<io::Result<Vec<_>>>()?))
         }
         _ => indented(value).map(split),
@@ -53,9 +53,9 @@ fn table(records: &[&RawValue]) -> io::Result<Option<Vec<String>>> {
     let mut rows: Vec<Vec<String>> = Vec::new();
     for record in records {
         let Shape::Record(members) = Shape::of(record)? else { return Ok(None) };
-        let names = members.iter().map(|member| &member.0);
+        let names = members.iter().map(|member| &*member.0);
         if rows.is_empty() {
-            rows.push(names.clone().cloned().collect());
+            rows.push(names.clone().map(Into::into).collect());
             rows.push(names.map(|name| "-".repeat(name.chars().count())).collect());
         } else if !names.eq(&rows[0]) {
             return Ok(None);
@@ -68,7 +68,7 @@ fn table(records: &[&RawValue]) -> io::Result<Option<Vec<String>>> {
 fn shown(value: &RawValue) -> io::Result<String> {
     match Shape::of(value)? {
         Shape::List(items) => Ok(items.into_iter().map(cell).collect::<io::Result<Vec<_>>>()?.join(", ")),
-        _ => cell(value),
+        _ => cell(value).map(Into::into),
     }
 }
 

@@ -21,11 +21,11 @@ pub(crate) fn decoded(source: impl Read) -> impl Read {
 pub(crate) fn sample(source: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(64 << 10).read_to_end(&mut bytes)?;
-    if bytes.contains(&0) { Err(io::Error::other(NOT_TEXT)) } else { Ok(bytes) }
+    if memchr::memchr(0, &bytes).is_some() { Err(io::Error::other(NOT_TEXT)) } else { Ok(bytes) }
 }
 
 pub(crate) fn checked(bytes: &[u8]) -> io::Result<&str> {
-    if bytes.contains(&0) {
+    if memchr::memchr(0, bytes).is_some() {
         return Err(io::Error::other(NOT_TEXT));
     }
     str::from_utf8(bytes).map_err(|_| io::Error::other(NOT_UTF8))

@@ -104,7 +104,7 @@ pub(crate) fn paths(request: &Request, plan: &Plan) -> Result<(), Refusal> {
 }
 
 /// What a script may call a program or module that a grant names, perhaps by its path.
-fn names(entry: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn names(entry: &str) -> impl Iterator<Item = &str> {
     let file = entry.rsplit(std::path::is_separator).next().unwrap_or(entry);
     let bare = [".exe", ".psd1", ".psm1"].into_iter().find_map(|ending| file.strip_suffix(ending));
     [entry, file].into_iter().chain(bare)

@@ -99,16 +99,6 @@ impl Lane {
         admit::gates(&self.site.host).is_ok()
     }
 
-    /// The names of the grants that a request may choose.
-    pub fn grants(&self) -> Vec<String> {
-        match &self.site.grants {
-            Grants::Only(names) => names.clone(),
-            Grants::Any => {
-                Config::read(&self.site.host).unwrap_or_default().powershell.grants.into_keys().collect()
-            }
-        }
-    }
-
     /// Runs a script to its end. Its own failure is an outcome; a denial is a refusal, and nothing has run.
     pub fn run(&self, request: &Request, cancel: &Cancel) -> Result<Outcome, Refusal> {
         self.run_with(request, false, cancel)

@@ -3,6 +3,9 @@
 //! Each has the same face: [`spawn`] gives a [`Tree`], a [`Stopper`] ends it from any thread, and
 //! [`enforcement`] says what would hold each promise. There is no way to start a command unconfined.
 
+#[cfg(not(target_os = "linux"))]
+#[allow(unsafe_code)]
+mod access_list;
 mod ending;
 mod error;
 mod git;
@@ -39,6 +42,8 @@ use std::ffi::{OsStr, OsString};
 
 use stockade_policy::Plan;
 
+#[cfg(not(target_os = "linux"))]
+pub use access_list::copy_access_list;
 pub use ending::{Denial, DenialKind, End, Ending, Limit, quoted};
 pub use error::Error;
 pub use git::Repairs;

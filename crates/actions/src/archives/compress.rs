@@ -35,15 +35,15 @@ impl Perform for Compress {
         let to = context.locate(destination, Last::Keep, Access::Write)?;
         to.scope.require_free(&to).and_then(|()| to.require_absent())?;
 
-        let staged = Staged::within(&to.folder);
-        let zip = ZipWriter::new(BufWriter::new(staged.0.create(None)?));
+        let staged = Staged::within(context, &to.folder);
+        let zip = ZipWriter::new(BufWriter::new(staged.place.create(None)?));
         let mut archive =
             Archive { context, zip, allowance: Allowance::new(context)?, zone: TimeZone::system() };
         if found.is_dir() {
             let (mut walk, depth) = (Walk::new(context, &from)?, from.path().iter().count());
             while let Some((place, kind)) = walk.next() {
                 let entry: PathBuf = place.path().iter().skip(depth).collect();
-                if place.name != staged.0.name && archive.add(&place, &entry)? && kind.is_dir() {
+                if place.name != staged.place.name && archive.add(&place, &entry)? && kind.is_dir() {
                     walk.enter(&place)?;
                 }
             }
@@ -53,7 +53,7 @@ impl Perform for Compress {
         }
         let file = archive.zip.finish().step("write", &to)?.into_inner().map_err(|error| error.into_error());
         file.and_then(|file| file.sync_all()).step("write", &to)?;
-        staged.0.rename(&to).step("make", &to).map(Answer::of)
+        staged.place.rename(&to).step("make", &to).map(Answer::of)
     }
 }
 

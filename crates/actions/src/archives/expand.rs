@@ -44,18 +44,19 @@ impl Perform for Expand {
             to.scope.beneath(entry).require(Access::Write, format_args!("the entry {}", entry.display()))?;
         }
 
-        let staged = Staged::within(&if to.look()?.is_some() { to.enter()? } else { to.folder.clone() });
-        staged.0.make_folder(None)?;
+        let staged =
+            Staged::within(context, &if to.look()?.is_some() { to.enter()? } else { to.folder.clone() });
+        staged.place.make_folder(None)?;
         let mut unpacker =
-            Unpacker { context, allowance, way: vec![staged.0.enter()?], zone: TimeZone::system() };
+            Unpacker { context, allowance, way: vec![staged.place.enter()?], zone: TimeZone::system() };
         for (index, entry) in entries.iter().enumerate() {
             unpacker.unpack(&mut zip, index, entry, &to)?;
         }
         drop(unpacker);
 
-        Merge { context, placed: None }.run(&staged.0, &to)?;
+        Merge { context, placed: None }.run(&staged.place, &to)?;
         let mut placed = Vec::new();
-        let merged = Merge { context, placed: Some(&mut placed) }.run(&staged.0, &to);
+        let merged = Merge { context, placed: Some(&mut placed) }.run(&staged.place, &to);
         if merged.is_err() {
             for path in placed {
                 let _ =
@@ -194,7 +195,7 @@ impl Merge<'_> {
             (None, Some(placed)) if to.scope.is_free() => {
                 return from.rename(to).step("make", to).map(|()| placed.push(to.path()));
             }
-            (None, Some(_)) => to.make_folder(None)?,
+            (None, Some(_)) => self.context.make_way(to)?,
         }
         let (staged, folder) = (from.enter()?, to.enter()?);
         for (name, _) in staged.entries()? {

@@ -1,5 +1,6 @@
 //! Reads CSV one row at a time.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::{self, Cursor, Read};
 
@@ -214,8 +215,8 @@ impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let cells = self.0.iter().enumerate().filter_map(|(index, name)| match self.1.get(index) {
             None | Some("") if name.is_empty() => None,
-            cell if name.is_empty() => Some((format!("H{}", index + 1), cell)),
-            cell => Some((name.clone(), cell)),
+            cell if name.is_empty() => Some((Cow::Owned(format!("H{}", index + 1)), cell)),
+            cell => Some((Cow::from(name), cell)),
         });
         serializer.collect_map(cells)
     }

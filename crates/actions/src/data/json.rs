@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::{fmt, io};
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use memchr::{memchr, memchr2};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::answer::json;
@@ -15,8 +16,8 @@ const MAX_DEPTH: usize = 100;
 /// The top level of a value.
 pub(crate) enum Shape<'a> {
     List(Vec<&'a RawValue>),
-    Record(Vec<(String, &'a RawValue)>),
-    Text(String),
+    Record(Vec<(Cow<'a, str>, &'a RawValue)>),
+    Text(Cow<'a, str>),
     Null,
     /// A number, `true` or `false`.
     Word(&'a str),
@@ -28,7 +29,7 @@ impl Shape<'_> {
         Ok(match text.as_bytes().first() {
             Some(b'[') => Shape::List(serde_json::from_str(text)?),
             Some(b'{') => Shape::Record(serde_json::from_str::<Members>(text)?.0),
-            Some(b'"') => Shape::Text(serde_json::from_str(text)?),
+            Some(b'"') => Shape::Text(unquoted(text)?),
             Some(b'n') => Shape::Null,
             _ => Shape::Word(text),
         })
@@ -36,15 +37,24 @@ impl Shape<'_> {
 }
 
 /// A value as the text of one cell.
-pub(crate) fn cell(value: &RawValue) -> io::Result<String> {
+pub(crate) fn cell(value: &RawValue) -> io::Result<Cow<'_, str>> {
     Ok(match value.get().as_bytes().first() {
-        Some(b'"') => serde_json::from_str(value.get())?,
-        Some(b'n') => String::new(),
-        _ => tokens(value).collect(),
+        Some(b'"') => unquoted(value.get())?,
+        Some(b'n') => "".into(),
+        Some(b'[' | b'{') => tokens(value).collect(),
+        _ => value.get().into(),
     })
 }
 
-struct Members<'a>(Vec<(String, &'a RawValue)>);
+/// The text of a string. Most have no escape, and need no copy.
+fn unquoted(string: &str) -> serde_json::Result<Cow<'_, str>> {
+    match memchr(b'\\', string.as_bytes()) {
+        Some(_) => serde_json::from_str(string).map(Cow::Owned),
+        None => Ok(string[1..string.len() - 1].into()),
+    }
+}
+
+struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -60,16 +70,17 @@ impl<'de> Visitor<'de> for Members<'de> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
+        while let Some((name, member)) = map.next_entry::<&RawValue, _>()? {
+            self.0.push((unquoted(name.get()).map_err(A::Error::custom)?, member));
         }
         Ok(self)
     }
 }
 
 pub(super) fn parse(text: &str) -> io::Result<&RawValue> {
+    const USUAL: &str = "JSON has no comments, no NaN and no comma before a closing bracket";
     let value = serde_json::from_str(text)
-        .map_err(|cause| io::Error::other(format!("it is not valid JSON: {cause}")))?;
+        .map_err(|cause| io::Error::other(format!("it is not valid JSON: {cause} ({USUAL})")))?;
     let mut depth = 0;
     for token in tokens(value) {
         match token {
@@ -135,11 +146,16 @@ pub(super) fn bounded(value: &RawValue, room: usize) -> io::Result<(Box<RawValue
             text.extend(open_there.chars().rev());
             break;
         }
+        // The doors and their clients must be able to parse it: 1e999 is valid JSON, but no number, and
+        // half of a surrogate pair is no text.
+        match token.as_bytes() {
+            [b'"', ..] => drop(unquoted(token)?),
+            [b'-' | b'0'..=b'9', ..] => _ = token.parse::<serde_json::Number>()?,
+            _ => {}
+        }
         text.push_str(token);
     }
-    // The doors and their clients must be able to parse it in full: 1e999 is valid JSON, but no number.
     let text = if text.is_empty() { "null".into() } else { text };
-    serde_json::from_str::<serde_json::Value>(&text)?;
     Ok((RawValue::from_string(text)?, truncated))
 }
 
@@ -162,18 +178,19 @@ pub(crate) fn indented(value: &RawValue) -> io::Result<String> {
 
 /// The strings, words and marks of a value, without the space between them.
 fn tokens(value: &RawValue) -> impl Iterator<Item = &str> {
-    let is_mark = |byte: &u8| b"[]{},:".contains(byte);
+    let is_mark = |byte: &u8| matches!(byte, b'[' | b']' | b'{' | b'}' | b',' | b':');
     let mut rest = value.get();
     std::iter::from_fn(move || {
         rest = rest.trim_ascii_start();
         let (bytes, mut length) = (rest.as_bytes(), 1);
         match bytes.first()? {
-            b'"' => {
-                while bytes[length] != b'"' {
-                    length += if bytes[length] == b'\\' { 2 } else { 1 };
+            b'"' => loop {
+                length += memchr2(b'"', b'\\', &bytes[length..])? + 1;
+                if bytes[length - 1] == b'"' {
+                    break;
                 }
                 length += 1;
-            }
+            },
             first if is_mark(first) => {}
             _ => {
                 length = bytes.iter().take_while(|byte| !is_mark(byte) && !byte.is_ascii_whitespace()).count()

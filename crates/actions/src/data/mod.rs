@@ -11,7 +11,6 @@ use std::path::Path;
 use regex::RegexBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 use stockade_policy::Access;
 
@@ -40,7 +39,7 @@ parameters! {
         path: String,
         /// JSON text.
         #[schemars(with = "String")]
-        data: Value,
+        data: Box<RawValue>,
     }
 
     pub struct ReadCsv {
@@ -55,7 +54,7 @@ parameters! {
         path: String,
         /// JSON text: a list with an object for each row.
         #[schemars(with = "String")]
-        data: Value,
+        data: Box<RawValue>,
     }
 
     pub struct FilterCsv {
@@ -91,7 +90,7 @@ impl Perform for ReadJson {
         let whole = json::parse(&text).step("read", &self.path)?;
         let part = json::select(whole, given(&self.property_path)).step("select from", &self.path)?;
         let (value, truncated) = json::bounded(&part, context.room()).step("read", &self.path)?;
-        Ok(Answer { truncated, ..Answer::of(value) })
+        Ok(Answer::raw(value, truncated))
     }
 }
 
@@ -111,13 +110,13 @@ impl Perform for WriteCsv {
 fn write(
     context: &Context,
     path: &str,
-    data: &Value,
+    data: &RawValue,
     render: fn(&RawValue) -> io::Result<String>,
 ) -> Result<Answer> {
-    let source = data.as_str().map_or_else(|| data.to_string(), Into::into);
-    let text =
-        json::parse(&source).and_then(render).map_err(|cause| Error::Invalid(format!("data: {cause}")))?;
-    context.locate(path, Last::Follow, Access::Write)?.write(text.as_bytes()).map(Answer::of)
+    let source = if data.get().starts_with('"') { json::cell(data) } else { Ok(data.get().into()) };
+    let text = source.and_then(|source| render(json::parse(&source)?));
+    let text = text.map_err(|cause| Error::Invalid(format!("data: {cause}")))?;
+    context.locate(path, Last::Follow, Access::Write)?.write(context, text.as_bytes()).map(Answer::of)
 }
 
 impl Perform for ReadCsv {
@@ -161,8 +160,9 @@ impl Perform for ConvertFormat {
 fn read_text(context: &Context, path: &str) -> Result<String> {
     let file = context.open(path)?;
     let read = || {
-        within_limit(file.metadata()?.len().try_into().unwrap_or(usize::MAX))?;
-        let mut bytes = Vec::new();
+        let size = file.metadata()?.len().try_into().unwrap_or(usize::MAX);
+        within_limit(size)?;
+        let mut bytes = Vec::with_capacity(size + 4);
         within_limit(
             text::decoded(context.watch(&file)).take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?,
         )?;

@@ -15,15 +15,19 @@ pub(super) fn render(value: &RawValue) -> io::Result<String> {
 }
 
 fn element(xml: &mut String, depth: usize, name: Option<&str>, value: &RawValue) -> io::Result<()> {
-    let (indent, tag) = ("  ".repeat(depth), if depth == 1 { "Object" } else { "Property" });
-    let attribute =
-        name.map(escaped).transpose()?.map(|name| format!(r#" Name="{name}""#)).unwrap_or_default();
-    xml.extend([&indent, "<", tag, &attribute, ">"]);
+    let (indent, tag) = (std::iter::repeat_n("  ", depth), if depth == 1 { "Object" } else { "Property" });
+    xml.extend(indent.clone().chain(["<", tag]));
+    if let Some(name) = name {
+        xml.push_str(r#" Name=""#);
+        escape(xml, name)?;
+        xml.push('"');
+    }
+    xml.push('>');
     let mut members = Vec::new();
     match Shape::of(value)? {
         Shape::List(items) => members.extend(items.into_iter().map(|item| (None, item))),
         Shape::Record(all) => members.extend(all.into_iter().map(|(name, member)| (Some(name), member))),
-        Shape::Text(text) => xml.push_str(&escaped(&text)?),
+        Shape::Text(text) => escape(xml, &text)?,
         Shape::Word(word) => xml.push_str(word),
         Shape::Null => {}
     }
@@ -32,14 +36,13 @@ fn element(xml: &mut String, depth: usize, name: Option<&str>, value: &RawValue)
         members
             .into_iter()
             .try_for_each(|(name, member)| element(xml, depth + 1, name.as_deref(), member))?;
-        xml.push_str(&indent);
+        xml.extend(indent);
     }
     xml.extend(["</", tag, ">", NEWLINE]);
     super::within_limit(xml.len())
 }
 
-fn escaped(text: &str) -> io::Result<String> {
-    let mut xml = String::new();
+fn escape(xml: &mut String, text: &str) -> io::Result<()> {
     for c in text.chars() {
         match c {
             '&' => xml.push_str("&amp;"),
@@ -54,5 +57,5 @@ fn escaped(text: &str) -> io::Result<String> {
             _ => xml.push(c),
         }
     }
-    Ok(xml)
+    Ok(())
 }

@@ -47,6 +47,12 @@ impl Folder {
         Place { folder: folder.clone(), name: name.into(), scope: self.scope.clone() }
     }
 
+    /// A handle by which its attributes can be read and set.
+    #[cfg(unix)]
+    pub fn as_file(&self) -> io::Result<std::fs::File> {
+        self.dir.open(".").map(cap_std::fs::File::into_std)
+    }
+
     /// Its names in order, closed ones too.
     pub fn entries(&self) -> Result<Vec<(OsString, FileType)>> {
         let describe = |entry: cap_std::fs::DirEntry| {

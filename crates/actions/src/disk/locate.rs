@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf, Prefix};
 use std::sync::Arc;
 
 use stockade_policy::Access;
+use stockade_sandbox::lock;
 
 use super::{Folder, Place, Scope};
 use crate::context::Context;
@@ -38,10 +39,21 @@ impl Context<'_> {
             Some((home, rest)) => home.join(rest),
             None => self.plan.cwd.join(given),
         };
-        let mut way = Way { top: Scope::top(self.plan), given, ahead: Vec::new() };
+        let mut way = Way { context: self, top: Scope::top(self.plan), given, ahead: Vec::new() };
         let place = way.follow(&path, last)?;
         place.scope.require(access, given.display())?;
         Ok(place)
+    }
+
+    /// Makes a folder for the sake of what is to lie in it.
+    pub fn make_way(&self, place: &Place) -> Result<()> {
+        place.make_folder(None).map(|()| lock(&self.ways).push(place.clone()))
+    }
+
+    /// Removes those folders again, where they are empty. For an action that has failed.
+    pub fn unmake_ways(&self) {
+        let ways = std::mem::take(&mut *lock(&self.ways));
+        ways.into_iter().rev().for_each(|place| drop(place.unlink(true)));
     }
 
     /// Opens the regular file that `given` names.
@@ -61,6 +73,7 @@ impl Context<'_> {
 }
 
 struct Way<'a> {
+    context: &'a Context<'a>,
     top: Scope,
     given: &'a Path,
     /// The names still to go, the next one last.
@@ -104,7 +117,7 @@ impl Way<'_> {
                         return Err(self.hide(&place.scope, Error::Missing(place.to_string())));
                     }
                     place.scope.beneath(&rest).require(Access::Write, self.given.display())?;
-                    at = place.make_folder(None).and_then(|()| place.enter())?;
+                    at = self.context.make_way(&place).and_then(|()| place.enter())?;
                 }
                 _ => return Err(self.hide(&place.scope, Error::Missing(format!("the folder {place}")))),
             }

@@ -5,16 +5,19 @@
 //! [`Scope`] that was carried along the same steps. Commands cannot rename the way to a protected path,
 //! so a folder that is held never comes to have one in it.
 
+mod attributes;
 mod bare;
 mod folder;
 mod locate;
 mod names;
 mod place;
 mod privilege;
+mod replace;
 mod scope;
 mod staged;
 mod walk;
 
+pub(crate) use attributes::inherit;
 pub(crate) use folder::Folder;
 pub(crate) use locate::Last;
 pub(crate) use place::{Place, mode_of};

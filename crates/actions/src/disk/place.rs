@@ -84,12 +84,17 @@ impl Place {
 
     /// [`open`](Self::open) for a name that was just listed as a regular file.
     pub fn open_listed(&self) -> Result<File> {
+        Ok(self.open_sized()?.0)
+    }
+
+    /// That, with the file's size.
+    pub fn open_sized(&self) -> Result<(File, u64)> {
         self.open_with(Access::Read, OpenOptions::new().read(true))
     }
 
     /// Opens a regular file to change it where it is.
     pub fn open_to_change(&self, append: bool) -> Result<File> {
-        self.open_with(Access::Write, OpenOptions::new().write(true).append(append))
+        Ok(self.open_with(Access::Write, OpenOptions::new().write(true).append(append))?.0)
     }
 
     /// Makes a file that is not there yet.
@@ -101,16 +106,28 @@ impl Place {
         cap_std::fs::OpenOptionsExt::mode(&mut options, mode.unwrap_or(0o666) & 0o777);
         #[cfg(not(unix))]
         let _ = mode;
-        self.open_with(Access::Write, options.read(true).write(true).create_new(true))
+        Ok(self.open_with(Access::Write, options.read(true).write(true).create_new(true))?.0)
     }
 
-    fn open_with(&self, access: Access, options: &mut OpenOptions) -> Result<File> {
+    /// [`create`](Self::create), whatever the umask takes from `mode`.
+    pub fn create_exactly(&self, mode: Option<u32>) -> Result<File> {
+        let file = self.create(mode)?;
+        #[cfg(unix)]
+        if let Some(mode) = mode {
+            // Some file systems have no modes.
+            let _ = file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+        }
+        Ok(file)
+    }
+
+    fn open_with(&self, access: Access, options: &mut OpenOptions) -> Result<(File, u64)> {
         self.scope.require(access, self)?;
         // A FIFO may have taken the file's place just now.
         options.follow(FollowSymlinks::No).nonblock(true);
         let file = self.folder.dir.open_with(&self.name, options).step("open", self)?.into_std();
-        self.require_file(file.metadata().step("look at", self)?.is_file())?;
-        Ok(file)
+        let found = file.metadata().step("look at", self)?;
+        self.require_file(found.is_file())?;
+        Ok((file, found.len()))
     }
 
     pub fn require_file(&self, is_file: bool) -> Result<()> {
@@ -204,7 +221,7 @@ impl Place {
         self.unlink(is_folder)
     }
 
-    fn unlink(&self, is_folder: bool) -> Result<()> {
+    pub(super) fn unlink(&self, is_folder: bool) -> Result<()> {
         names::check(&self.name).step("remove", self)?;
         let dir = &self.folder.dir;
         if is_folder { dir.remove_dir(&self.name) } else { dir.remove_file_or_symlink(&self.name) }

@@ -1,76 +1,64 @@
-//! Writes that appear whole or not at all.
+//! Names to build something under, so that it appears whole or not at all.
+//!
+//! Each has a record in the workspace's private folder, which names its folder and is locked while it is in
+//! use. So what a killed stockade leaves is found by the next action that writes.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::Write;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::Metadata;
 use stockade_policy::Access;
 
-use super::{Folder, Place, mode_of};
-use crate::error::{Error, Result, Step};
+use super::{Folder, Last, Place};
+use crate::context::Context;
 
-/// A name to build something under. What still has it at the end is removed.
-pub(crate) struct Staged(pub Place);
+/// What still has this name at the end is removed.
+pub(crate) struct Staged {
+    pub place: Place,
+    record: Option<(File, PathBuf)>,
+}
 
 impl Staged {
-    pub fn within(folder: &Arc<Folder>) -> Staged {
-        Staged(folder.listed(format!(".stockade-{:016x}", RandomState::new().hash_one(0)).into()))
+    pub fn within(context: &Context, folder: &Arc<Folder>) -> Staged {
+        let name = format!(".stockade-{:016x}", RandomState::new().hash_one(0));
+        let record = || -> io::Result<_> {
+            let path = records(context).join(&name);
+            let mut file = fs::create_dir_all(records(context)).and_then(|()| File::create_new(&path))?;
+            file.lock()?;
+            file.write_all(folder.path.to_string_lossy().as_bytes())?;
+            Ok((file, path))
+        };
+        // The write does not depend on it.
+        Staged { record: record().ok(), place: folder.listed(name.into()) }
+    }
+
+    /// Removes what actions that were killed have left.
+    pub fn clear_leftovers(context: &Context) {
+        for entry in fs::read_dir(records(context)).into_iter().flatten().flatten() {
+            let abandoned = File::open(entry.path()).ok().filter(|file| file.try_lock().is_ok());
+            // An empty one is about to be locked.
+            let folder = abandoned.and_then(|file| io::read_to_string(file).ok()).filter(|it| !it.is_empty());
+            let Some(left) = folder.map(|folder| Path::new(&folder).join(entry.file_name())) else {
+                continue;
+            };
+            // Under another policy it may be out of reach, and then waits for a later action.
+            let place = context.locate(&left, Last::Keep, Access::Write);
+            if place.and_then(|place| place.remove_all(None)).is_ok() || left.symlink_metadata().is_err() {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
     }
 }
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        let _ = self.0.remove_all(None);
+        let _ = self.place.remove_all(None);
+        let _ = self.record.as_ref().map(|(_, path)| fs::remove_file(path));
     }
 }
 
-impl Place {
-    /// The regular file that a write here would change, if there is one.
-    pub fn file_to_change(&self) -> Result<Option<Metadata>> {
-        self.scope.require(Access::Write, self)?;
-        let Some(old) = self.look()? else { return Ok(None) };
-        self.require_file(old.is_file())?;
-        // A rename would not ask.
-        if old.permissions().readonly() {
-            return Err(Error::Failed(format!("{self} is marked read-only")));
-        }
-        Ok(Some(old))
-    }
-
-    /// Puts what `fill` writes in place of this file. It keeps the old file's mode, or else gets `mode`.
-    /// The old file's other hard links keep the old content.
-    pub fn replace(&self, mode: Option<u32>, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-        let old = self.file_to_change()?;
-        if old.is_some() && self.folder.scope.access < Access::Write {
-            // The grant is of this one file, and nothing may appear beside it.
-            let mut file = self.open_to_change(false)?;
-            fill(&mut file)?;
-            let end = std::io::Seek::stream_position(&mut file);
-            return end.and_then(|end| file.set_len(end)).and_then(|()| file.sync_all()).step("write", self);
-        }
-        self.scope.require_free(self)?;
-        let staged = Staged::within(&self.folder);
-        let mut file = staged.0.create_exactly(old.as_ref().and_then(mode_of).or(mode))?;
-        fill(&mut file)?;
-        file.sync_all().step("write", self)?;
-        drop(file);
-        staged.0.rename_over(self).step("replace", self)
-    }
-
-    pub fn write(&self, content: &[u8]) -> Result<()> {
-        self.replace(None, |file| file.write_all(content).step("write", self))
-    }
-
-    /// [`create`](Self::create), whatever the umask takes from `mode`.
-    pub fn create_exactly(&self, mode: Option<u32>) -> Result<File> {
-        let file = self.create(mode)?;
-        #[cfg(unix)]
-        if let Some(mode) = mode {
-            // Some file systems have no modes.
-            let _ = file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
-        }
-        Ok(file)
-    }
+fn records(context: &Context) -> PathBuf {
+    context.plan.private.root.join("staged")
 }

@@ -52,7 +52,11 @@ impl Perform for WriteFile {
     fn perform(&self, context: &Context) -> Result<Answer> {
         let place = context.locate(&self.path, Last::Follow, Access::Write)?;
         let text = self.content.clone() + NEWLINE;
-        if self.append == Some(true) { append(context, &place, text) } else { place.write(text.as_bytes()) }?;
+        if self.append == Some(true) {
+            append(context, &place, text)
+        } else {
+            place.write(context, text.as_bytes())
+        }?;
         Ok(Answer::of(()))
     }
 }
@@ -71,7 +75,7 @@ fn append(context: &Context, place: &Place, text: String) -> Result<()> {
     let before = cap_std::fs::Metadata::from_file(&file).step("look at", place)?;
     // Its other names may be protected, or lie outside.
     if before.nlink() > 1 && place.scope.is_free() {
-        return place.replace(None, |new| {
+        return place.replace(context, None, before.len() + bytes.len() as u64, |new| {
             let copied = old.rewind().and_then(|()| io::copy(&mut context.watch(&old), new));
             copied.and_then(|_| new.write_all(&bytes)).step("write", place)
         });

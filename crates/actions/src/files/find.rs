@@ -1,5 +1,6 @@
 //! Searches a tree on several threads, and gives the matches in the order of one.
 
+use std::io::Read;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
@@ -7,7 +8,7 @@ use std::thread;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::sinks::Bytes;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder};
-use serde_json::json;
+use serde::Serialize;
 use serde_json::value::RawValue;
 use stockade_policy::Access;
 use stockade_sandbox::lock;
@@ -26,6 +27,8 @@ const MAX_THREADS: usize = 12;
 const MAX_LINE: usize = 64 << 20;
 /// How much of a line is given. One minified file must not fill the answer.
 const MAX_SHOWN: usize = 4096;
+/// A smaller file takes one read. The searcher looks this far into a slice to tell whether it is binary.
+const SMALL: usize = 64 << 10;
 
 parameters! {
     pub struct FindText {
@@ -67,7 +70,7 @@ impl Perform for FindText {
             let mut batch = Batch::default();
             // In a file that was asked for by name, no match must mean that there is none.
             text::sample(text::decoded(top.open()?)).step("search", &top)?;
-            search.file(&top, &matcher, &mut searcher(), &mut batch)?;
+            search.file(&top, &matcher, &mut Reader::new(), &mut batch)?;
             batches.push(batch);
         }
         batches.sort_by_key(|batch| batch.number);
@@ -105,6 +108,13 @@ impl Queue<'_> {
     }
 }
 
+#[derive(Serialize)]
+struct Match<'a> {
+    path: &'a str,
+    line: u64,
+    text: &'a str,
+}
+
 #[derive(Default)]
 struct Batch {
     number: usize,
@@ -122,7 +132,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn work(&self, queue: &Mutex<Queue>, matcher: &RegexMatcher) -> Vec<Batch> {
-        let (mut searcher, mut batches) = (searcher(), Vec::new());
+        let (mut reader, mut batches) = (Reader::new(), Vec::new());
         let next = || lock(queue).next(self.context);
         while self.found.load(Relaxed) <= self.context.room()
             && let Some((number, files)) = next()
@@ -130,7 +140,7 @@ impl Search<'_> {
             let mut batch = Batch { number, ..Batch::default() };
             for place in files {
                 if batch.size <= self.context.room()
-                    && self.file(&place, matcher, &mut searcher, &mut batch).is_err()
+                    && self.file(&place, matcher, &mut reader, &mut batch).is_err()
                 {
                     self.context.skip(&place);
                 }
@@ -145,25 +155,48 @@ impl Search<'_> {
         &self,
         place: &Place,
         matcher: &RegexMatcher,
-        searcher: &mut Searcher,
+        Reader { searcher, buffer }: &mut Reader,
         batch: &mut Batch,
     ) -> Result<()> {
+        let mut shown = None;
         let sink = Bytes(|number, line| {
             let line = line.strip_suffix(b"\n").unwrap_or(line);
             let line = line.strip_suffix(b"\r").unwrap_or(line);
-            self.was_cut.fetch_or(line.len() > MAX_SHOWN, Relaxed);
+            if line.len() > MAX_SHOWN {
+                self.was_cut.store(true, Relaxed);
+            }
             let text = String::from_utf8_lossy(&line[..line.len().min(MAX_SHOWN)]);
-            let row = json(json!({ "path": self.context.shown(place), "line": number, "text": text }));
+            let path = shown.get_or_insert_with(|| self.context.shown(place));
+            let row = json(Match { path, line: number, text: &text });
             batch.size += row.get().len();
             batch.rows.push(row);
             Ok(batch.size <= self.context.room())
         });
-        searcher.search_reader(matcher, self.context.watch(place.open_listed()?), sink).step("search", place)
+        let (file, size) = place.open_sized()?;
+        let mut file = self.context.watch(file);
+        let length = if size < SMALL as u64 { file.read(buffer).step("search", place)? } else { 0 };
+        // A read that stops at the file's size has met its end. Files that the kernel makes up state any size.
+        match &buffer[..length] {
+            whole if length as u64 == size => searcher.search_slice(matcher, whole, sink),
+            start => searcher.search_reader(matcher, start.chain(file), sink),
+        }
+        .step("search", place)
     }
 }
 
-fn searcher() -> Searcher {
-    let mut builder = SearcherBuilder::new();
-    builder.line_terminator(grep_matcher::LineTerminator::crlf()).heap_limit(Some(MAX_LINE));
-    builder.binary_detection(BinaryDetection::quit(0)).build()
+/// What one thread uses for file after file.
+struct Reader {
+    searcher: Searcher,
+    buffer: Vec<u8>,
+}
+
+impl Reader {
+    fn new() -> Reader {
+        let mut builder = SearcherBuilder::new();
+        builder.line_terminator(grep_matcher::LineTerminator::crlf()).heap_limit(Some(MAX_LINE));
+        Reader {
+            searcher: builder.binary_detection(BinaryDetection::quit(0)).build(),
+            buffer: vec![0; SMALL],
+        }
+    }
 }

@@ -1,7 +1,9 @@
 //! What is there.
 
+use std::borrow::Cow;
+
 use cap_std::fs::Metadata;
-use serde_json::{Value, json};
+use serde::Serialize;
 use stockade_policy::Access;
 
 use crate::Answer;
@@ -51,16 +53,25 @@ impl Perform for ListFiles {
     }
 }
 
-pub(super) fn listing(context: &Context, place: &Place, found: &Metadata) -> Value {
+#[derive(Serialize)]
+pub(super) struct Listing<'a> {
+    name: Cow<'a, str>,
+    path: String,
+    r#type: &'static str,
+    size: Option<u64>,
+    modified: Option<String>,
+}
+
+pub(super) fn listing<'a>(context: &Context, place: &'a Place, found: &Metadata) -> Listing<'a> {
     let kinds = [(found.is_dir(), "directory"), (found.is_file(), "file"), (found.is_symlink(), "link")];
     let modified = found.modified().ok().and_then(|time| jiff::Timestamp::try_from(time.into_std()).ok());
-    json!({
-        "name": place.name.to_string_lossy(),
-        "path": context.shown(place),
-        "type": kinds.into_iter().find(|kind| kind.0).map_or("other", |kind| kind.1),
-        "size": found.is_file().then(|| found.len()),
-        "modified": modified.map(|time| format!("{time:.0}")),
-    })
+    Listing {
+        name: place.name.to_string_lossy(),
+        path: context.shown(place),
+        r#type: kinds.into_iter().find(|kind| kind.0).map_or("other", |kind| kind.1),
+        size: found.is_file().then(|| found.len()),
+        modified: modified.map(|time| format!("{time:.0}")),
+    }
 }
 
 impl Perform for TestPath {

@@ -39,7 +39,9 @@ impl Perform for CopyFile {
         let to = target(context, &self.source, &from, &self.destination)?;
         if !found.is_dir() {
             let source = from.open()?;
-            to.replace(mode_of(&found), |file| copy_content(context, &source, &found, file, &from))?;
+            to.replace(context, mode_of(&found), found.len(), |file| {
+                copy_content(context, &source, &found, file, &from)
+            })?;
         } else if self.recurse == Some(true) {
             Copy { context, is_move: false }.whole(&from, &to)?;
         } else {
@@ -122,9 +124,9 @@ struct Copy<'a> {
 impl Copy<'_> {
     fn whole(&self, from: &Place, to: &Place) -> Result<()> {
         to.scope.require_free(to).and_then(|()| to.require_absent())?;
-        let staged = Staged::within(&to.folder);
-        self.entry(from, &staged.0, &staged.0)?;
-        staged.0.rename(to).step("make", to)
+        let staged = Staged::within(self.context, &to.folder);
+        self.entry(from, &staged.place, &staged.place)?;
+        staged.place.rename(to).step("make", to)
     }
 
     fn entry(&self, from: &Place, to: &Place, staged: &Place) -> Result<()> {
@@ -142,10 +144,22 @@ impl Copy<'_> {
             for (name, _) in original.entries()? {
                 self.entry(&original.listed(name.clone()), &copy.place(&name)?, staged)?;
             }
+            #[cfg(unix)]
+            if self.is_move {
+                let (old, new) = (original.as_file().step("open", from)?, copy.as_file().step("open", to)?);
+                carry_over(&old, &new);
+                // What was staged must still be renamed, or removed.
+                let mode = mode_of(&found).unwrap_or_default() | 0o700;
+                let _ = new.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+                let _ = found.modified().and_then(|time| new.set_modified(time.into_std()));
+            }
         } else if found.is_file() {
-            let (source, mut file) = (from.open_listed()?, to.create_exactly(mode_of(&found))?);
+            let mode = if self.is_move { Some(0o600) } else { mode_of(&found) };
+            let (source, mut file) = (from.open_listed()?, to.create_exactly(mode)?);
             copy_content(self.context, &source, &found, &mut file, from)?;
             if self.is_move {
+                #[cfg(unix)]
+                carry_over(&source, &file);
                 file.sync_all().step("copy", from)?;
             }
         } else if !found.is_symlink() || !to.make_link(&from.read_link()?)? {
@@ -163,6 +177,12 @@ impl Copy<'_> {
         self.context.skip(from);
         Ok(())
     }
+}
+
+/// As with `mv`, an owner or attribute that the other file system does not take is no failure.
+#[cfg(unix)]
+fn carry_over(old: &File, new: &File) {
+    let _ = crate::disk::inherit(old, new);
 }
 
 /// In pieces, so that the kernel can do the work and the copy can still be cancelled.

@@ -21,8 +21,8 @@ parameters! {
 
 impl Perform for PortListeners {
     fn perform(&self, context: &Context) -> Result<Answer> {
-        let mut found = listeners().step("list", "the listeners")?;
-        found.retain(|(at, _)| count(self.port).is_none_or(|port| port == at.port()));
+        let is_wanted = |at: SocketAddr| count(self.port).is_none_or(|port| port == at.port());
+        let mut found = listeners(is_wanted).step("list", "the listeners")?;
         found.sort_by_key(|&(at, id)| (at.port(), at.ip(), id));
         let row = |(at, id): (SocketAddr, Option<u32>)| {
             let name = id
@@ -37,7 +37,7 @@ impl Perform for PortListeners {
 /// Each listener, and its process if this user may know. The crate that serves the other systems would
 /// leave out other users' listeners here, which are most of them.
 #[cfg(target_os = "linux")]
-fn listeners() -> io::Result<Vec<(SocketAddr, Option<u32>)>> {
+fn listeners(is_wanted: impl Fn(SocketAddr) -> bool) -> io::Result<Vec<(SocketAddr, Option<u32>)>> {
     use std::collections::HashMap;
     use std::fs;
     use std::net::IpAddr;
@@ -57,13 +57,16 @@ fn listeners() -> io::Result<Vec<(SocketAddr, Option<u32>)>> {
         fs::read_to_string("/proc/net/tcp")? + &fs::read_to_string("/proc/net/tcp6").unwrap_or_default();
     let socket = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         [_, local, _, LISTEN, _, _, _, _, _, inode, ..] => {
-            Some((format!("socket:[{inode}]").into(), (address(local)?, None)))
+            Some((format!("socket:[{inode}]").into(), (address(local).filter(|at| is_wanted(*at))?, None)))
         }
         _ => None,
     };
     let mut sockets: HashMap<std::path::PathBuf, (SocketAddr, Option<u32>)> =
         tables.lines().filter_map(socket).collect();
     for id in crate::processes::linux::ids()? {
+        if sockets.values().all(|(_, owner)| owner.is_some()) {
+            break;
+        }
         for handle in fs::read_dir(format!("/proc/{id}/fd")).into_iter().flatten().flatten() {
             if let Some((_, owner)) =
                 handle.path().read_link().ok().and_then(|target| sockets.get_mut(&target))
@@ -76,11 +79,14 @@ fn listeners() -> io::Result<Vec<(SocketAddr, Option<u32>)>> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn listeners() -> io::Result<Vec<(SocketAddr, Option<u32>)>> {
+fn listeners(is_wanted: impl Fn(SocketAddr) -> bool) -> io::Result<Vec<(SocketAddr, Option<u32>)>> {
     use listeners::{Protocol, SocketState};
 
     let sockets = listeners::get_all().map_err(|cause| io::Error::other(cause.to_string()))?.into_iter();
     let listening =
         sockets.filter(|socket| socket.protocol == Protocol::TCP && socket.state == SocketState::Listen);
-    Ok(listening.map(|socket| (socket.socket, Some(socket.process.pid))).collect())
+    Ok(listening
+        .filter(|socket| is_wanted(socket.socket))
+        .map(|socket| (socket.socket, Some(socket.process.pid)))
+        .collect())
 }

@@ -186,7 +186,8 @@ fn read(path: &Path, name: &str) -> Result<Option<Flow>, Refusal> {
     let Some(file) = absent_is_none(File::open(path)).map_err(failed(path))? else { return Ok(None) };
     let parse = || {
         let mut bytes = Vec::new();
-        file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+        // An editor may have saved it with a byte order mark.
+        encoding_rs_io::DecodeReaderBytes::new(file).take(MAX_BYTES).read_to_end(&mut bytes)?;
         match serde_json::from_slice::<Versioned>(&bytes)?.version {
             VERSION => {
                 let Record { sha256, flow, .. } = serde_json::from_slice(&bytes)?;

@@ -56,6 +56,17 @@ function Enter-Folder {
     catch { throw 'it cannot enter ' + $folder + '; on Windows, run `stockade prepare` as administrator' }
 }
 
+# Or a script could change PATH, so that an allowed name leads to a script file which no rule has seen.
+function Set-ProgramAlias {
+    foreach ($name in $granted.Split($lineFeed)) {
+        $found = $session.InvokeCommand.GetCommand($name, 'Alias, Function, Cmdlet')
+        if ($found) { continue }
+        $found = $session.InvokeCommand.GetCommand($name, 'Application, ExternalScript')
+        $path = if ($found) { $found.Path } else { [IO.Path]::Combine($PSHOME, 'not-installed', $name) }
+        $null = $session.InvokeProvider.Item.Set('alias:' + $name, $path)
+    }
+}
+
 function Add-Parameter {
     for ($at = 0; $at -lt $parameters.Count; $at += 2) {
         $name = $parameters[$at]
@@ -99,7 +110,7 @@ function Get-Ending {
     if ($native -is [int] -and $native) { $status = $native }
     $reason = $shell.InvocationStateInfo.Reason
     if ($reason -is [Management.Automation.ExitException]) { $status = $reason.Argument }
-    elseif ($reason -is [Exception] -and $reason -isnot [Management.Automation.FlowControlException]) {
+    elseif ($reason -is [Exception] -and $reason -isnot [Management.Automation.FlowControlException] -and $verdict -like 'exit*') {
         $status = 1
         $lines += if ($reason.ErrorRecord) { Format-Fault $reason.ErrorRecord } else { Format-Fault $reason }
     }
@@ -109,7 +120,7 @@ function Get-Ending {
 
 $message = [Collections.ArrayList]::new()
 Read-Message $message
-$marker, $restricted, $cmdlets, $modules, $folder = $message
+$marker, $restricted, $cmdlets, $modules, $folder, $granted = $message
 try {
     $state = [initialsessionstate]::CreateDefault2()
     $state.ThrowOnRunspaceOpenError = $true
@@ -126,6 +137,7 @@ try {
     $session.SetVariable('PSModuleAutoLoadingPreference', 'None')
     if ($IsWindows -or -not $IsCoreCLR) { Set-WindowsEncoding }
     if ($folder) { Enter-Folder }
+    if ($granted) { Set-ProgramAlias }
     # Only now, so that the operator's modules are loaded with the full language.
     if ($restricted) { $session.LanguageMode = 'ConstrainedLanguage' }
 }
@@ -143,7 +155,7 @@ Send-Reply '' '' 'ready'
 while ($true) {
     $message = [Collections.ArrayList]::new()
     try { Read-Message $message } catch { return }
-    $text, $commands, $quiet, $parameters = $message
+    $text, $commands, $quiet, $time, $parameters = $message
     $tokens = $faults = $null
     $tree = [Management.Automation.Language.Parser]::ParseInput($text, [ref]$tokens, [ref]$faults)
     if ($restricted) {
@@ -156,7 +168,15 @@ while ($true) {
     if ($parameters) { Add-Parameter }
     if (-not $cmdlets -and -not $quiet) { $shell.Commands.Commands[0].MergeMyResults('Information', 'Output') }
     $results = [Management.Automation.PSDataCollection[psobject]]::new()
-    $null = $shell.BeginInvoke($nothing, $results, $settings, $null, $null).AsyncWaitHandle.WaitOne()
+    if ($shell.BeginInvoke($nothing, $results, $settings, $null, $null).AsyncWaitHandle.WaitOne($time)) {
+        $verdict = 'exit {0}'
+    }
+    elseif ($shell.BeginStop($null, $null).AsyncWaitHandle.WaitOne(2000)) {
+        # A loop without end may have written more than can be laid out in the time that is left.
+        $verdict = if ($results.Count -gt 1000) { 'timeout cut' } else { 'timeout' }
+        $results = $results.ReadAll()[0..999]
+    }
+    else { Send-Reply '' '' 'timeout'; return }
     $status, $errors = Get-Ending
 
     # A step of its own, so that what came before a `throw` or an `exit` is kept.
@@ -164,5 +184,5 @@ while ($true) {
     $output = ''
     try { $output = -join $shell.AddCommand('Out-String').AddParameter('Width', 200).Invoke($results) }
     catch { $status = 1; $errors += Format-Fault $_.Exception.GetBaseException() }
-    Send-Reply $output $errors ('exit {0}' -f $status)
+    Send-Reply $output $errors ($verdict -f $status)
 }

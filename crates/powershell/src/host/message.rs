@@ -40,6 +40,10 @@ impl Message {
         self.token(b'b', &flag.to_string())
     }
 
+    pub fn number(&mut self, number: i32) -> &mut Message {
+        self.token(b'i', &number.to_string())
+    }
+
     /// As one text with a line for each, which is far quicker to read than an array.
     pub fn lines(&mut self, lines: &[impl std::borrow::Borrow<str>]) -> &mut Message {
         self.text(&lines.join("\n"))

@@ -1,28 +1,29 @@
 //! One confined PowerShell process, which runs `host.ps1` and through that one script.
 //!
-//! They talk in exchanges: a [`Message`] on standard input, and then on each output stream whatever came of
+//! They talk in exchanges: a [message] on standard input, and then on each output stream whatever came of
 //! it, a marker and a verdict. The first sets the host up, and the last is the script.
 
 mod blueprint;
 mod capture;
+mod job;
 mod message;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{PipeReader, Read, Write};
-use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use serde_json::{Map, Value};
+use serde_json::Map;
 use stockade_command::{Child, Command, Error, Outcome, Refusal, Status, Stdio};
 
-use crate::admit::{MAX_OUTPUT, Terms, USUAL_MODULES};
+use crate::admit::{MAX_OUTPUT, Terms};
 use crate::{COMMANDS, Cancel, denied};
 pub(crate) use blueprint::Blueprint;
 use blueprint::Likeness;
 use capture::Capture;
-use message::Message;
+pub(crate) use job::Job;
+use job::setup;
 
 const CODE: [&str; 2] = [include_str!("rules.ps1"), include_str!("host.ps1")];
 
@@ -34,30 +35,6 @@ const START_TIME: Duration = Duration::from_secs(60);
 
 /// How often a silent host is looked at. On Windows, its streams may stay open until its end is noticed.
 const PATIENCE: Duration = Duration::from_millis(250);
-
-/// A script as the host gets it.
-pub(crate) struct Job {
-    message: Vec<u8>,
-    time: Duration,
-    max_output: u64,
-}
-
-impl Job {
-    pub fn new(
-        script: &str,
-        parameters: &Map<String, Value>,
-        terms: Terms,
-        quiet: bool,
-    ) -> Result<Job, Refusal> {
-        let message = Message::default()
-            .text(script)
-            .lines(&terms.commands)
-            .flag(quiet)
-            .members(parameters)?
-            .finish()?;
-        Ok(Job { message, time: terms.time, max_output: terms.max_output })
-    }
-}
 
 /// What came of an exchange. Without a verdict, the host has ended.
 pub(crate) struct Reply {
@@ -186,6 +163,9 @@ impl PowerShell {
             (outcome.status, outcome.exit_code) = (Status::Exited, Some(code));
             (outcome.signal, outcome.limit) = (None, None);
         }
+        if reply.verdict.as_deref().is_some_and(|verdict| verdict.starts_with("timeout")) {
+            (outcome.status, outcome.exit_code, outcome.signal) = (Status::TimedOut, None, None);
+        }
         // They name flags of `stockade run`, which do nothing for a script.
         outcome.denials.iter_mut().for_each(|denial| denial.grant = None);
         Ok(reply.fill(outcome))
@@ -221,34 +201,9 @@ impl PowerShell {
         }
         let verdict = streams[1].verdict().and(streams[0].verdict());
         let [(stdout, more), (stderr, more_errors)] = streams.map(Capture::finish);
-        Ok(Reply { verdict, stdout, stderr, truncated: more || more_errors })
+        let truncated = more || more_errors || verdict.as_deref() == Some("timeout cut");
+        Ok(Reply { verdict, stdout, stderr, truncated })
     }
-}
-
-/// The first message. A host without a grant names the cmdlets that it takes from their module.
-fn setup(marker: &str, granted: &[PathBuf], likeness: &Likeness) -> Result<Vec<u8>, Refusal> {
-    let [core, management, utility] = USUAL_MODULES;
-    let (mut cmdlets, mut modules) = (Vec::new(), vec![utility.into()]);
-    if likeness.has_grant() {
-        modules.push(management.into());
-        modules.extend(
-            granted
-                .iter()
-                .map(|module| module.to_string_lossy())
-                .filter(|name| !name.eq_ignore_ascii_case(core)),
-        );
-    } else {
-        cmdlets
-            .extend(COMMANDS.into_iter().filter(|name| !matches!(*name, "ForEach-Object" | "Where-Object")));
-    }
-    let folder = likeness.folder().unwrap_or("".as_ref()).to_string_lossy();
-    Message::default()
-        .text(marker)
-        .flag(likeness.is_restricted())
-        .lines(&cmdlets)
-        .lines(&modules)
-        .text(&folder)
-        .finish()
 }
 
 fn forward(index: usize, mut pipe: PipeReader, chunks: &SyncSender<(usize, Vec<u8>)>) {

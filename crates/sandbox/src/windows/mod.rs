@@ -21,6 +21,8 @@ pub use crate::host_loopback::Loopback;
 #[cfg(windows)]
 pub use run::{RELAY, Revoked, Stopper, Tree, be_relay, enforcement, revoke_grants, spawn};
 #[cfg(windows)]
+pub(crate) use win32::security::{read_dacl, write_dacl};
+#[cfg(windows)]
 pub use win32::{attempts, junction::create_junction, prepare::prepare_host};
 
 #[cfg(test)]

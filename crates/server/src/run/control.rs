@@ -43,14 +43,12 @@ pub enum Signal {
 #[derive(Clone, Copy, PartialEq)]
 enum Order {
     Cancel,
-    TimeOut,
     Signal(Signal),
 }
 
 impl Order {
     fn give(self, switch: &Switch) {
         match self {
-            Order::TimeOut => switch.time_out(),
             #[cfg(unix)]
             Order::Signal(signal) => {
                 use rustix::process::Signal as S;
@@ -90,11 +88,6 @@ impl Control {
     /// Ends the whole tree. The outcome is then `cancelled`.
     pub fn cancel(&self) {
         self.order(Order::Cancel);
-    }
-
-    /// Ends the whole tree, for a door that keeps the time itself. The outcome is then `timedOut`.
-    pub fn time_out(&self) {
-        self.order(Order::TimeOut);
     }
 
     /// Sends a signal to the command.

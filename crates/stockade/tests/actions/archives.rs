@@ -83,7 +83,7 @@ fn no_entry_gets_out_or_into_gits_files() {
 #[test]
 fn a_damaged_or_oversized_archive_leaves_nothing() {
     once(|world| {
-        let call = || json!({ "archivePath": "~/a.zip", "destinationPath": "out" });
+        let call = || json!({ "archivePath": "~/a.zip", "destinationPath": "new/deep/out" });
         zip(world, &["one", "two", "three"]);
         for (table, key) in
             [("maxArchiveEntries = 2", "maxArchiveEntries"), ("maxArchiveSize = 10", "maxArchiveSize")]

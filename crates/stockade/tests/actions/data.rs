@@ -25,6 +25,13 @@ fn json_keeps_its_order_and_its_digits() {
         assert_eq!(cut, json!({ "value": [{ "n": 1.1 }], "truncated": true }));
         world.fails("readJson", select("a.7"), "actionFailed", "no part \"7\"");
 
+        world.value("writeJson", json!({ "path": "c.json", "data": [2.638344616030823e-256] }));
+        assert_eq!(world.read("c.json"), "[\n  2.638344616030823e-256\n]\n");
+        for text in ["[1e999]", r#"["\ud800"]"#] {
+            world.write("c.json", text);
+            world.fails("readJson", json!({ "path": "c.json" }), "actionFailed", "cannot read");
+        }
+
         for (text, cause) in
             [("{\n\"a\": }".into(), "line 2"), ("[".repeat(5000) + &"]".repeat(5000), "nested")]
         {
@@ -110,13 +117,13 @@ fn csv_that_cannot_be_read_rightly_names_the_cause() {
 #[test]
 fn a_written_cell_stays_text() {
     once(|world| {
-        let cells = ["=1+1", " +1", "-1+1", "@A1", "\t=1", "-1.5", "a;=1", "x\n\"y\""];
+        let cells = ["=1+1", " +1", "-1+1", "@A1", "\t=1", "-1.5", "a;=1;-2", "x\n\"y\""];
         let data = json!(cells.map(|cell| json!({ "=h": cell })));
         world.value("writeCsv", json!({ "path": "a.csv", "data": data.to_string() }));
         let read = world.value("readCsv", json!({ "path": "a.csv" }));
         assert_eq!(
             column(&read, "'=h"),
-            json!(["'=1+1", "' +1", "'-1+1", "'@A1", "'\t=1", "-1.5", "a;=1", "x\n\"y\""])
+            json!(["'=1+1", "' +1", "'-1+1", "'@A1", "'\t'=1", "-1.5", "a;'=1;-2", "x\n\"y\""])
         );
         world.value(
             "writeCsv",

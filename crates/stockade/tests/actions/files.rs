@@ -128,6 +128,8 @@ fn new_item_and_delete_file() {
             "exists already",
         );
         world.fails("newItem", json!({ "path": "g", "itemType": "link" }), "invalidRequest", "itemType");
+        let too_long = json!({ "path": format!("x/y/{}", "z".repeat(300)), "itemType": "directory" });
+        world.fails("newItem", too_long, "actionFailed", "too long");
         world.host("ln -s ../../sibling a/out; ln -s a link");
         world.fails("deleteFile", json!({ "path": "a" }), "actionFailed", "set `recurse`");
         world.fails("deleteFile", json!({ "path": "*" }), "actionFailed", "does not exist");
@@ -184,8 +186,9 @@ fn a_move_to_another_file_system_loses_nothing() {
             (format!("moveFile --write {there}"), json!({ "source": "d", "destination": there }));
         world.fails(&line, parameters.clone(), "actionFailed", "nothing was moved");
         assert_eq!((&*tree(world), other.path().read_dir().unwrap().count()), ("d d/f d/pipe", 0));
-        world.host("rm d/pipe");
+        world.host("rm d/pipe; chmod 775 d; chmod 640 d/f; touch -d @86400 d d/f");
         world.value(&line, parameters);
+        assert_eq!(world.host(&format!("stat -c '%a %Y' {there}/d {there}/d/f")), "775 86400\n640 86400");
         assert_eq!((&*tree(world), &*world.read(&format!("{there}/d/f"))), ("", "one\n"));
     });
 }

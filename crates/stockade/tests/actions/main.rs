@@ -8,6 +8,7 @@ mod door;
 mod files;
 mod machine;
 mod processes;
+mod replacing;
 
 use std::cell::RefCell;
 use std::collections::HashSet;

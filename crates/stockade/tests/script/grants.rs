@@ -148,3 +148,15 @@ fn a_module_is_loaded_and_only_its_granted_commands_may_be_called() {
         );
     });
 }
+
+#[test]
+fn no_allowed_name_can_be_led_to_a_script_file() {
+    once(|world| {
+        world
+            .configure("[powershell.grants.a]\nread = ['~/work']\nprograms = ['git']\ncommands = ['absent']");
+        ["git.ps1", "absent.ps1"].iter().for_each(|name| world.write(name, "'planted'.ToUpper()"));
+        let output = world.script("--grant a", "$env:PATH = '@work'; git --version; absent");
+        assert!(output.text().starts_with("git version") && !output.text().contains("PLANTED"), "{output:?}");
+        assert!(output.code == Some(1) && output.stderr.contains("absent"), "{output:?}");
+    });
+}

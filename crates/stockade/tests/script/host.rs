@@ -78,7 +78,16 @@ fn errors_exits_and_timeouts_are_told_apart() {
         assert_eq!(ending("", "'a'; '😀'[0]"), json!([0, "exited", "a\n\u{fffd}\n", ""]));
         assert_eq!(ending("", "throw 'policy denied'"), json!([1, "exited", "", "line 1: policy denied\n"]));
         assert_eq!(ending("--timeout 0.2", "while ($true) {}"), json!([124, "timedOut", "", ""]));
+        // On a busy machine the time can be over before anything is written.
+        let kept = json!([124, "timedOut", "a\n", "line 1: Attempted to divide by zero.\n"]);
+        assert!(
+            ["1", "3", "9"]
+                .iter()
+                .any(|time| ending(&format!("--timeout {time}"), "'a'; 1/0; Start-Sleep 300") == kept)
+        );
         world.configure(ANY);
+        let stuck = ending("--grant any --timeout 1", "[Threading.Thread]::Sleep(300000)");
+        assert_eq!(stuck, json!([124, "timedOut", "", ""]));
         let chatty = "Write-Host a; 'b'; Write-Warning c; Write-Verbose d; Write-Progress e";
         assert_eq!(ending("--grant any", chatty), json!([0, "exited", "a\nb\n", "WARNING: c\n"]));
         assert_eq!(
