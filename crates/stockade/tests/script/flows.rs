@@ -98,6 +98,8 @@ fn a_flow_changed_on_disk_loses_its_origin_for_good() {
             assert_eq!(origins(world, name), json!(["unknown", "unknown", 2]));
             assert_denied(&world.stockade("flow run --json", name).json()["error"], "changed from outside");
         }
+        let source = format!("{FLOWS}/flow-source.json");
+        world.write(&source, &format!("\u{feff}{}", world.read(&source).replace('\n', "\r\n")));
         world.stockade("flow run", "newer").refused("version 2");
         let list = world.stockade("flow list", "").succeeds();
         assert!(
