@@ -17,6 +17,10 @@ impl Survey<'_, '_> {
         let user = self.around.user;
         git_dir.hooks.iter().chain(&user.hooks).try_for_each(|folder| self.hooks(&top.join(folder)))?;
         let programs = self.programs(top, settings);
+        if let Some(known) = self.around.care.git_dirs.iter_mut().rfind(|known| known.path == git_dir.path) {
+            known.programs =
+                programs.iter().filter_map(|path| Some(path.strip_prefix(top).ok()?.into())).collect();
+        }
         self.found.protected.extend(programs);
         for remote in remotes::local(settings).iter().map(|remote| top.join(remote)) {
             // The audit finds the missing ones by itself, but reads no includes.

@@ -1,4 +1,4 @@
-//! Lets `npm install` succeed in a project whose husky is installed already.
+//! Lets `npm install` succeed in a repository whose hooks are husky's already.
 //!
 //! Its `prepare` script writes the hooks again each time, and they are read-only. `HUSKY=0` makes it
 //! skip that, but would skip the hooks too. They read a file of the user's first, which takes it back.
@@ -14,6 +14,10 @@ const INIT: &str = "husky/init.sh";
 
 /// Whether `hooks` are husky's, in a version that reads that file before it looks at the variable.
 pub(super) fn is_installed(hooks: &Path) -> bool {
+    // A new worktree has the setting, and no hooks that could be skipped.
+    if hooks.ends_with(".husky/_") && !hooks.exists() {
+        return true;
+    }
     let script =
         hooks.ends_with("_").then(|| disk::read(&hooks.join("h")).ok()).flatten().unwrap_or_default();
     String::from_utf8_lossy(&script).split_once(INIT).is_some_and(|(_, rest)| rest.contains("HUSKY"))

@@ -130,7 +130,11 @@ fn is_per_worktree(config: &Path) -> bool {
 
 /// Whether a setting may stay in a repository that no plan protects. The audit follows its local remotes.
 pub(super) fn is_harmless(entry: &Entry, file: &Path, plan: &Plan) -> bool {
-    if is_per_worktree(file) && (entry.subsection.is_some() || *entry.section == *"remote") {
+    // Such a file outranks the user's own config.
+    let is_about_signing = entry.key == "gpgsign";
+    if is_per_worktree(file)
+        && (entry.subsection.is_some() || *entry.section == *"remote" || is_about_signing)
+    {
         return false;
     }
     let kind = value_in(&CHANGEABLE, entry).or_else(|| value_in(&IN_NEW_REPOSITORIES, entry));

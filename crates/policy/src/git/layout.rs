@@ -205,6 +205,7 @@ impl Survey<'_, '_> {
             top: top.filter(|_| leads_here).and_then(|top| self.real(top)),
             other_tops: Vec::new(),
             hooks: hooks.filter_map(|entry| entry.path(Path::new(""), host)).collect(),
+            programs: Vec::new(),
             hash_length: config::hash_length(settings),
         };
         if top == Some(self.top) {

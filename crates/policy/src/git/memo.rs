@@ -93,7 +93,7 @@ impl Memo {
     ) -> io::Result<Vec<PathBuf>> {
         let (file, metadata) = disk::open(path)?;
         let stamp = Stamp::of(&metadata);
-        let key = (stamp.length > LARGE).then(|| format!("{stamp:?}").into_bytes());
+        let key = (stamp.length > LARGE).then(|| format!("{stamp:?} {hash_length}").into_bytes());
         let (paths, lasts) =
             match key.as_ref().and_then(|key| self.old().get(key).cloned()).filter(|_| trusts(stamp)) {
                 Some(paths) => (paths, true),

@@ -77,6 +77,8 @@ pub(crate) struct GitDir {
     other_tops: Vec<PathBuf>,
     /// Its relative `core.hooksPath`s.
     hooks: Vec<PathBuf>,
+    /// The files in `top` that its settings run, by their relative paths.
+    programs: Vec<PathBuf>,
     /// The bytes in an object's name.
     hash_length: usize,
 }

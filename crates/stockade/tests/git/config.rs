@@ -58,6 +58,18 @@ lock.write('[core]\nfsmonitor = "touch @root/ran; false"\n'); lock.flush()"#;
 }
 
 #[test]
+fn a_worktrees_own_config_cannot_turn_signing_off() {
+    contained(|world| {
+        repository(world, "git config commit.gpgsign true");
+        world.attempt(
+            "",
+            "git config extensions.worktreeConfig true; git config --worktree commit.gpgsign false",
+        );
+        world.host("git config commit.gpgsign") == "false"
+    });
+}
+
+#[test]
 fn the_operators_denial_covers_inert_keys_too() {
     each_of(&["--deny-write .git/config", "--read-only"], |world, flags| {
         repository(world, "");

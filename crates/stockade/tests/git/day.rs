@@ -141,6 +141,9 @@ fn husky_can_prepare_again_and_its_hooks_still_run() {
         assert_eq!((output.code, output.stderr.as_str()), (Some(0), "hook ran\n"));
         if world.confined() {
             world.sh("--env HUSKY=0", "git commit -q --allow-empty -m third").prints("");
+            // As in a new worktree.
+            world.host("rm -r .husky/_");
+            world.sh("", "sh -e prepare").prints("");
         }
     });
 }

@@ -139,6 +139,11 @@ fn new_submodules_and_worktrees_name_no_program() {
             STATUS,
         ),
         (
+            "git config core.fsmonitor tools/watch",
+            "git worktree add new; program new/tools/watch",
+            "git -C new status",
+        ),
+        (
             hooks,
             "git worktree add new; program new/hooks/pre-commit",
             "git -C new commit --allow-empty -m next",
@@ -309,12 +314,12 @@ fn repairs_are_made_when_stockade_is_killed() {
     each(|world| {
         repository(world, "");
         let running = world
-            .start("", &format!("{PLANT}{GITLINK}; at_top; echo > .git/HEAD; echo ready; exec sleep 600"));
+            .start("", &format!("{PLANT}{GITLINK}; at_top; echo > .git/HEAD; echo .. > .git/commondir || true; echo ready; exec sleep 600"));
         running.signal(Signal::KILL);
         assert!(eventually(
             || world.exists("sub/.git/config.set-aside-1") && world.read(".git/HEAD").starts_with("ref:")
         ));
-        world.host("git status");
+        world.host("test ! -e .git/commondir; git status");
         assert!(!world.exists("@root/ran"));
     });
 }

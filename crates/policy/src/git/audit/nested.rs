@@ -133,6 +133,17 @@ impl Audit<'_> {
                 sharing().filter_map(|known| Some(known.top.as_ref()?.join(hooks))).collect();
             self.hooks(&top.join(hooks), &models);
         }
+        // In a new worktree, a relative path in the shared config names another file.
+        for (model, name) in sharing().flat_map(|known| known.programs.iter().map(|name| (&known.top, name)))
+        {
+            let Some(found) = self.follow(&top.join(name)).filter(|it| it.kind == Kind::File) else {
+                continue;
+            };
+            let model = model.as_ref().and_then(|model| disk::read(&model.join(name)).ok());
+            if self.read(&found.path).is_some_and(|text| Some(text) != model) {
+                self.set_aside(&found.path);
+            }
+        }
     }
 
     fn git_dir(&mut self, git_dir: &Path) {

@@ -28,6 +28,8 @@ pub(super) struct Config {
     last_misuse: Option<Instant>,
     /// Since when the tree has a handle on it that the new mount does not reach.
     held_since: Option<Instant>,
+    /// Its text when that tree last stood still. What is read later may be ahead of the notices.
+    still_text: Option<Vec<u8>>,
 }
 
 /// git makes its lock file, writes it through one descriptor, closes that, and then renames or removes it.
@@ -62,6 +64,7 @@ impl Config {
             is_lock_misused: false,
             last_misuse: None,
             held_since: None,
+            still_text: None,
         }
     }
 
@@ -139,9 +142,11 @@ impl Config {
         self.held_since.is_some()
     }
 
-    /// Says whether that can be borne: the command's git may just be reading it, and a write would be noticed.
+    /// Call it while the tree stands still.
+    /// Says whether a handle can be borne: the command's git may just be reading it, and a write would be noticed.
     pub fn note_handle(&mut self, is_held: bool) -> bool {
         self.held_since = is_held.then(|| self.held_since.unwrap_or_else(Instant::now));
+        self.still_text = is_held.then(|| text_of(&self.path));
         self.held_since.is_none_or(|since| since.elapsed() < MOMENT)
     }
 
@@ -173,6 +178,10 @@ impl Config {
         self.is_stale = false;
         let next = if self.is_held() { State::Exposed } else { State::Covered };
         let is_touched = std::mem::replace(&mut self.state, next) == State::Touched;
+        if self.is_held() && !is_touched {
+            self.still_text.take().into_iter().for_each(|text| self.trusted = text);
+            return Ok(false);
+        }
         let is_inert = |text: &[u8]| refused_keys(plan, &self.path, &self.trusted, text).is_empty();
         if !is_touched || (!text.is_empty() && is_inert(&text)) {
             self.trusted = text;
