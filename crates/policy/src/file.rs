@@ -8,6 +8,8 @@ use crate::{Error, Host, Policy};
 
 /// Far above any real settings file, and small enough to refuse at once.
 const MAX_BYTES: u64 = 4 << 20;
+/// How serde ends its list of the keys of a [`Policy`].
+const CONFIG_ONLY: &str = ", `profiles`, `powershell`, `actions`, `mcp`";
 
 fn bounded(file: File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(4096);
@@ -66,18 +68,35 @@ pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
-fn parse(path: &Path, is_config: bool) -> Result<Policy, Error> {
+fn read(path: &Path, is_config: bool) -> Result<Policy, Error> {
     let bytes =
         File::open(path).and_then(bounded).map_err(|source| Error::Read { path: path.into(), source })?;
+    parse(&bytes, path, is_config)
+}
+
+pub(crate) fn parse(bytes: &[u8], path: &Path, is_config: bool) -> Result<Policy, Error> {
     let at = |offset: usize, message: &str| Error::Syntax {
         path: path.into(),
         line: 1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count(),
         message: message.into(),
     };
     let text =
-        str::from_utf8(&bytes).map_err(|error| at(error.valid_up_to(), "not UTF-8; save it as UTF-8"))?;
-    let policy: Policy = toml::from_str(text)
-        .map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
+        str::from_utf8(bytes).map_err(|error| at(error.valid_up_to(), "not UTF-8; save it as UTF-8"))?;
+    let policy: Policy = toml::from_str(text).map_err(|error| {
+        let (span, message) = (error.span().unwrap_or_default(), error.message());
+        let Ok(top) = toml::de::DeTable::parse(text) else {
+            // Text from a web page has these, and they look like spaces.
+            let near = text.get(text.floor_char_boundary(span.start.saturating_sub(1))..span.end);
+            let is_odd = near.is_some_and(|near| near.contains(|c: char| c.is_whitespace() && !c.is_ascii()));
+            return at(
+                span.start,
+                if is_odd { "a no-break or other special space; type a plain one" } else { message },
+            );
+        };
+        let is_at_top = is_config && top.get_ref().keys().any(|key| key.span() == span);
+        // The keys that a message offers in place of an unknown one must be valid there.
+        at(span.start, message.strip_suffix(CONFIG_ONLY).filter(|_| !is_at_top).unwrap_or(message))
+    })?;
     let layers = policy.profiles.values().map(toml::Spanned::get_ref).chain((!is_config).then_some(&policy));
     match layers.filter_map(config_only).next() {
         Some((key, span)) => {
@@ -104,7 +123,7 @@ fn config_only(layer: &Policy) -> Option<(&'static str, std::ops::Range<usize>)>
 
 /// The config file's top level. A missing config file sets nothing.
 pub(crate) fn config(host: &Host) -> Result<Policy, Error> {
-    match host.config_file().map(|path| parse(&path, true)) {
+    match host.config_file().map(|path| read(&path, true)) {
         None => Ok(Policy::default()),
         // A home folder that this user may not enter, as in a pod, has no config of theirs.
         Some(Err(Error::Read { path, .. })) if fs::symlink_metadata(&path).is_err() => Ok(Policy::default()),
@@ -128,5 +147,30 @@ pub(crate) fn config_layers(host: &Host, profile: Option<&str>) -> Result<Vec<Po
 
 /// A policy file, whose relative paths start at its own folder.
 pub(crate) fn policy_layer(path: &Path) -> Result<Policy, Error> {
-    Ok(parse(path, false)?.anchored(path.parent().unwrap_or(path)))
+    Ok(read(path, false)?.anchored(path.parent().unwrap_or(path)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    #[test]
+    fn a_no_break_space_is_named() {
+        for text in ["timeout =\u{a0}1", "timeout\u{a0}= 1", "\u{a0}timeout = 1", "timeout = 1\u{a0}"] {
+            let message = parse(text.as_bytes(), "file".as_ref(), true).unwrap_err().to_string();
+            assert!(message.starts_with("file:1: a no-break"), "{text:?}: {message}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_is_answered_with_those_that_are_valid_there() {
+        for (text, is_config, last) in [
+            ("red = 1", true, "`mcp`"),
+            ("red = 1", false, "`ephemeral`"),
+            ("[profiles.a]\nred = 1", true, "`ephemeral`"),
+        ] {
+            let message = parse(text.as_bytes(), "file".as_ref(), is_config).unwrap_err().to_string();
+            assert!(message.ends_with(last), "{message}");
+        }
+    }
 }

@@ -8,6 +8,8 @@
 pub mod config;
 mod error;
 mod file;
+#[cfg(test)]
+mod fuzz;
 pub mod git;
 mod host;
 pub mod narrow;
@@ -37,4 +39,16 @@ pub use units::{Seconds, Size};
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+#[cfg(test)]
+stockade_fuzz::targets! {
+    host_rule: fuzz::HOST_RULE,
+    units: fuzz::UNITS,
+    config_file: fuzz::CONFIG_FILE,
+    user_settings: fuzz::USER_SETTINGS,
+    git_config: git::fuzz::CONFIG,
+    git_index: git::fuzz::INDEX,
+    git_inert_keys: git::fuzz::INERT_KEYS,
+    git_rebase_steps: git::fuzz::REBASE_STEPS,
 }

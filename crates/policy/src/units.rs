@@ -29,7 +29,8 @@ impl FromStr for Size {
             (Ok(number), Some(shift)) => Some(number * (1u64 << shift) as f64),
             _ => None,
         }
-        .filter(|bytes| (1.0..=(1u64 << 53) as f64).contains(bytes))
+        // From there on, a float rounds whole numbers.
+        .filter(|bytes| (1.0..(1u64 << 53) as f64).contains(bytes))
         .map(|bytes| Size(bytes as u64))
         .ok_or_else(|| format!("`{text}` is not a size; write a positive one such as 512K, 100M or 2G"))
     }
@@ -53,7 +54,7 @@ impl FromStr for Seconds {
         text.parse::<f64>()
             .ok()
             .filter(|seconds| *seconds > 0.0 && *seconds <= 366.0 * 86_400.0)
-            .map(|seconds| Seconds(Duration::from_secs_f64(seconds)))
+            .map(|seconds| Seconds(Duration::from_secs_f64(seconds).max(Duration::from_nanos(1))))
             .ok_or_else(|| format!("`{text}` is not a time; write seconds, such as 30 or 0.5, up to a year"))
     }
 }
@@ -107,7 +108,9 @@ mod tests {
         {
             assert_eq!(text.parse(), Ok(Size(bytes)), "{text}");
         }
-        for text in ["", "0", "-1", "1X", "G", "1,5G", "1e3", "5ib", "99999999999T", "1.2.3"] {
+        for text in
+            ["", "0", "-1", "1X", "G", "1,5G", "1e3", "5ib", "99999999999T", "9007199254740993", "1.2.3"]
+        {
             assert!(text.parse::<Size>().is_err(), "{text}");
         }
     }
@@ -115,6 +118,7 @@ mod tests {
     #[test]
     fn times_are_positive_and_finite() {
         assert_eq!("0.5".parse(), Ok(Seconds(Duration::from_millis(500))));
+        assert_eq!("1e-30".parse(), Ok(Seconds(Duration::from_nanos(1))));
         for text in ["0", "-1", "inf", "nan", "1e30", "5s", ""] {
             assert!(text.parse::<Seconds>().is_err(), "{text}");
         }

@@ -157,7 +157,7 @@ pub fn refused_keys(plan: &Plan, path: &Path, old: &[u8], new: &[u8]) -> Vec<Str
     refused(old, new, |remote| !is_per_worktree(path) && is_sound(remote))
 }
 
-fn refused(old: &[u8], new: &[u8], is_sound_path: impl Fn(&Path) -> bool) -> Vec<String> {
+pub(super) fn refused(old: &[u8], new: &[u8], is_sound_path: impl Fn(&Path) -> bool) -> Vec<String> {
     let Some(new) = config::parse_whole(new) else { return vec!["(text that is not plain config)".into()] };
     let by_kind = |entries: Vec<Entry>| -> (Vec<Entry>, Vec<Entry>) {
         entries.into_iter().partition(|entry| value_in(&CHANGEABLE, entry).is_some())

@@ -12,6 +12,8 @@ mod audit;
 mod checkout;
 mod config;
 mod disk;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod husky;
 mod index;
 mod inert;

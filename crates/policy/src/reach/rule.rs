@@ -114,7 +114,8 @@ impl FromStr for HostRule {
             Site::Address(_) if !star.is_empty() => {
                 return Err("a wildcard cannot stand in an address".into());
             }
-            Site::Name(_) if site.is_localhost() && port.is_none() => {
+            // Without one, it would open every service of this machine.
+            _ if site.is_this_machine() && port.is_none() => {
                 return Err("name the service's port, as in localhost:5432".into());
             }
             site => Hosts::One(site),
@@ -176,6 +177,14 @@ mod tests {
             assert!(!allows("*.example.com:443", target), "{target}");
         }
         assert!(!allows("localhost:5432", "127.0.0.2:5432") && !allows("@pypi", "pypi.org:80"));
+    }
+
+    #[test]
+    fn this_machine_is_allowed_only_by_the_port() {
+        for host in ["localhost", "127.0.0.1", "127.0.0.2", "0.0.0.0", "[::1]", "[::]", "[::ffff:7f00:1]"] {
+            assert!(host.parse::<HostRule>().unwrap_err().contains("port"), "{host}");
+            assert!(allows(&format!("{host}:1"), &format!("{host}:1")));
+        }
     }
 
     proptest! {

@@ -28,6 +28,12 @@ impl Site {
             Site::Address(address) => address.is_loopback(),
         }
     }
+
+    /// Whether it means the machine that connects, whichever that is.
+    pub fn is_this_machine(&self) -> bool {
+        matches!(self, Site::Address(address) if address.is_loopback() || address.is_unspecified())
+            || self.is_localhost()
+    }
 }
 
 pub(super) fn split_port(text: &str) -> Result<(&str, Option<u16>), String> {

@@ -8,7 +8,7 @@ mod names;
 mod nested;
 mod own;
 mod retreat;
-mod steps;
+pub(super) mod steps;
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -21,7 +21,7 @@ fn are_options_of_am(text: &str) -> bool {
     parts.all(|(number, part)| if number % 2 == 0 { part.trim_ascii().is_empty() } else { is_known(part) })
 }
 
-fn runs_a_program(line: &[u8]) -> bool {
+pub(in crate::git) fn runs_a_program(line: &[u8]) -> bool {
     matches!(line.trim_ascii_start().split(u8::is_ascii_whitespace).next(), Some(b"exec" | b"x"))
 }
 
