@@ -33,3 +33,10 @@ fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
+
+#[cfg(test)]
+stockade_fuzz::targets! {
+    json: data::fuzz::JSON,
+    csv: data::fuzz::CSV,
+    dns_reply: network::fuzz::DNS_REPLY,
+}

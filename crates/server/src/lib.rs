@@ -33,3 +33,8 @@ fn denied(message: impl Into<String>) -> Refusal {
 fn busy(message: impl Into<String>) -> Refusal {
     Refusal { retryable: true, ..refusal("busy", message) }
 }
+
+#[cfg(test)]
+stockade_fuzz::targets! {
+    audit_redactor: audit::fuzz::REDACTOR,
+}

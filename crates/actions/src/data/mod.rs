@@ -2,6 +2,8 @@
 
 mod csv_in;
 mod csv_out;
+#[cfg(test)]
+pub(crate) mod fuzz;
 pub(crate) mod json;
 mod xml;
 

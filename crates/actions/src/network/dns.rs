@@ -103,7 +103,7 @@ fn reversed(address: IpAddr) -> String {
 }
 
 /// The records that `server` gives, or `None` if it knows no such name.
-fn ask(server: SocketAddr, name: &str, kind: TYPE) -> io::Result<Option<Vec<Value>>> {
+pub(super) fn ask(server: SocketAddr, name: &str, kind: TYPE) -> io::Result<Option<Vec<Value>>> {
     let mut query = Packet::new_query(RandomState::new().hash_one(0) as u16);
     query.set_flags(PacketFlag::RECURSION_DESIRED);
     query.questions.push(Question::new(Name::new_unchecked(name), kind.into(), CLASS::IN.into(), false));

@@ -3,6 +3,8 @@
 mod adapters;
 mod connection;
 mod dns;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod ports;
 
 use std::io;

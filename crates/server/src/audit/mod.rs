@@ -1,5 +1,7 @@
 //! The audit log: one JSON line for each start, end and refusal, and for each plan that was used.
 
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod redact;
 
 use std::collections::HashSet;
