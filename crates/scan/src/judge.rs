@@ -135,6 +135,22 @@ fn launched(words: &[String]) -> usize {
 
 /// The text that a shell is given to run, with what the outer shell expanded written as a variable.
 fn inline_text(call: &Call) -> Option<(String, Dialect)> {
+    let (text, dialect) = match (call.name, call.dialect) {
+        ("eval", Dialect::Sh) => (call.args.join(" "), Dialect::Sh),
+        ("iex" | "invoke-expression", Dialect::PowerShell) => {
+            (call.operands().next()?.into(), Dialect::PowerShell)
+        }
+        _ => shell_text(call)?,
+    };
+    let [home, temp, unknown] = match dialect {
+        Dialect::Sh => ["${HOME}", "${TMPDIR}", "${x}"],
+        Dialect::PowerShell => ["${HOME}", "${env:TEMP}", "${x}"],
+        Dialect::Cmd => ["%USERPROFILE%", "%TEMP%", "%x%"],
+    };
+    Some((text.replace(HOME, home).replace(TEMP, temp).replace(UNKNOWN, unknown).replace(STAR, "*"), dialect))
+}
+
+fn shell_text(call: &Call) -> Option<(String, Dialect)> {
     let dialect = Dialect::of(call.name)?;
     let is_switch = |arg: &String| match dialect {
         Dialect::Sh => {
@@ -144,10 +160,8 @@ fn inline_text(call: &Call) -> Option<(String, Dialect)> {
         Dialect::Cmd => arg.eq_ignore_ascii_case("/c") || arg.eq_ignore_ascii_case("/k"),
     };
     let rest = &call.args[call.args.iter().position(is_switch)? + 1..];
-    let (text, [home, temp, unknown]) = match dialect {
-        Dialect::Sh => (rest.iter().find(|arg| *arg != "--")?.clone(), ["${HOME}", "${TMPDIR}", "${x}"]),
-        Dialect::PowerShell => (rest.join(" "), ["${HOME}", "${env:TEMP}", "${x}"]),
-        Dialect::Cmd => (rest.join(" "), ["%USERPROFILE%", "%TEMP%", "%x%"]),
-    };
-    Some((text.replace(HOME, home).replace(TEMP, temp).replace(UNKNOWN, unknown).replace(STAR, "*"), dialect))
+    match dialect {
+        Dialect::Sh => Some((rest.iter().find(|arg| *arg != "--")?.clone(), dialect)),
+        _ => Some((rest.join(" "), dialect)),
+    }
 }

@@ -5,6 +5,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(test)]
+mod fuzz;
 mod judge;
 mod place;
 mod read;
@@ -118,4 +120,12 @@ impl fmt::Display for Assessment {
         writeln!(f, "{}", ["allow", "ask", "deny"][self.verdict as usize])?;
         self.reasons.iter().try_for_each(|reason| writeln!(f, "  {reason}"))
     }
+}
+
+#[cfg(test)]
+stockade_fuzz::targets! {
+    sh: fuzz::SH,
+    powershell: fuzz::POWERSHELL,
+    cmd: fuzz::CMD,
+    long_text: fuzz::LONG_TEXT,
 }

@@ -72,10 +72,11 @@ impl Place<'_> {
         if rest.len() < word.len() && !rest.is_empty() && !rest.starts_with('/') {
             return None;
         }
+        let has_unknown = rest.contains(UNKNOWN);
         for name in rest.split('/') {
             match name {
                 "" | "." => {}
-                ".." if rest.contains(UNKNOWN) => return None,
+                ".." if has_unknown => return None,
                 ".." => _ = path.pop(),
                 _ => path.push(name),
             }

@@ -88,6 +88,9 @@ fn reasons_name_the_command_and_the_host() {
     assert_eq!(reasons[0].to_string(), "`git clean -fdx` discards untracked files");
     assert_eq!((reasons.len(), reasons[1].host.as_deref()), (2, Some("example.test:443")));
     assert!(!reasons[1].command.contains('\x1b'));
+    // A copy of the whole command for each redirection would take memory by the square of its length.
+    let reasons = Site::new(Policy::default()).check(Subject::Text("ls >a >/dev/sda", PowerShell)).reasons;
+    assert_eq!(reasons[0].command, ">/dev/sda");
 }
 
 #[test]
@@ -98,9 +101,11 @@ fn long_scripts_are_read_to_their_end() {
         (Sh, "cat <<EOF > f\nsome $x text\nEOF\n", "rm -rf ~"),
         (Sh, "rm -rf a$x; a=1; b[2]=3\n", "rm -rf ~"),
         (PowerShell, "if ($x) { 'a' | Out-File b }\r\n", "rm -r ~"),
+        (PowerShell, "a >b ", "; rm -r ~"),
+        (Cmd, "aaaaaaaa./", r" & rd /s C:\"),
         (Cmd, "echo a > b & ", r"rd /s C:\"),
     ] {
-        let text = line.repeat(100_000 / line.len()) + last;
+        let text = line.repeat(200_000 / line.len()) + last;
         assert_eq!(site.check(Subject::Text(&text, dialect)).verdict, Deny, "{line}");
     }
 }

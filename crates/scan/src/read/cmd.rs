@@ -4,6 +4,9 @@ use std::mem::take;
 
 use super::{MAX_DEPTH, STAR, Step, UNKNOWN, windows_variable};
 
+/// No longer word is a command of cmd's own.
+const MAX_NAME: usize = 32;
+
 pub fn steps(text: &str) -> Vec<Step> {
     let mut reader = Reader::default();
     let (mut characters, mut start, mut is_quoted) = (text.char_indices(), 0, false);
@@ -34,7 +37,9 @@ pub fn steps(text: &str) -> Vec<Step> {
             _ if c.is_whitespace() || ",;".contains(c) => reader.end_word(),
             // `rd/s/q` is three words.
             '/' if reader.word.starts_with('/')
-                || reader.words.is_empty() && !reader.word.contains(['.', ':']) =>
+                || reader.words.is_empty()
+                    && reader.word.len() < MAX_NAME
+                    && !reader.word.contains(['.', ':']) =>
             {
                 reader.end_word();
                 reader.word.push(c);

@@ -6,8 +6,8 @@ mod sh;
 
 use std::path::Path;
 
-/// Linux passes no longer argument to a shell. Longer text is not read.
-const MAX_BYTES: usize = 128 << 10;
+/// No system passes a longer argument to a shell. Longer text is not read.
+const MAX_BYTES: usize = 1 << 20;
 /// What is nested more deeply than this is not read.
 const MAX_DEPTH: usize = 64;
 

@@ -4,8 +4,10 @@
 
 use super::{Cursor, HOME, MAX_DEPTH, STAR, Step, UNKNOWN, windows_variable};
 
-const SINGLE_QUOTES: &str = "'\u{2018}\u{2019}";
-const DOUBLE_QUOTES: &str = "\"\u{201c}\u{201d}";
+const SINGLE_QUOTES: &str = "'\u{2018}\u{2019}\u{201a}\u{201b}";
+const DOUBLE_QUOTES: &str = "\"\u{201c}\u{201d}\u{201e}";
+/// A parameter may start with one of these, as it does in text from a word processor.
+const DASHES: [char; 3] = ['\u{2013}', '\u{2014}', '\u{2015}'];
 
 pub fn steps(text: &str) -> Option<Vec<Step>> {
     let mut reader = Reader { text: Cursor(text), steps: Vec::new(), depth: 0 };
@@ -50,7 +52,8 @@ impl Reader<'_> {
                 '<' if self.text.eat("<#") => _ = self.text.take_past("#>")?,
                 '`' if self.text.eat("`\n") || self.text.eat("`\r\n") => {}
                 '>' | '*' | '1'..='6' if c == '>' || self.text.0[1..].starts_with('>') => {
-                    self.text.0 = self.text.0[1..].trim_start_matches(['>', '&', ' ']);
+                    let start = self.text.0;
+                    self.text.0 = start[1..].trim_start_matches(['>', '&', ' ']);
                     let file = self.word()?;
                     self.steps.push(Step::Write(self.text.since(start).into(), file));
                 }
@@ -104,6 +107,7 @@ impl Reader<'_> {
                     word.push(UNKNOWN);
                 }
                 '$' => word += &self.variable()?,
+                _ if word.is_empty() && DASHES.contains(&c) => word.push('-'),
                 '`' => word.extend(self.text.next()),
                 _ if SINGLE_QUOTES.contains(c) => word += &self.quoted(SINGLE_QUOTES)?,
                 _ if DOUBLE_QUOTES.contains(c) => word += &self.quoted(DOUBLE_QUOTES)?,
@@ -121,7 +125,9 @@ impl Reader<'_> {
         let mut text = String::new();
         loop {
             match self.text.next()? {
-                c if quotes.contains(c) && self.text.peek() != Some(c) => return Some(text),
+                c if quotes.contains(c) && !self.text.peek().is_some_and(|next| quotes.contains(next)) => {
+                    return Some(text);
+                }
                 c if quotes.contains(c) || c == '`' && quotes == DOUBLE_QUOTES => {
                     text.push(self.text.next()?)
                 }

@@ -1,5 +1,7 @@
 //! Programs that destroy folders and disks.
 
+use std::path::Path;
+
 use super::{Call, Finding, abbreviates};
 use crate::Concern;
 use crate::place::{Stake, is_disk};
@@ -9,6 +11,9 @@ const REMOVERS: [&str; 7] = ["rm", "remove-item", "ri", "del", "erase", "rd", "r
 const DISK_WRITERS: [&str; 7] = ["mkfs", "mke2fs", "mkswap", "wipefs", "blkdiscard", "shred", "tee"];
 const OTHERS: [&str; 9] =
     ["find", "chmod", "chown", "chgrp", "dd", "diskutil", "format", "format-volume", "clear-disk"];
+/// Folders that tools make again. `target` and `dist` are not among them, since people use those names too.
+const CACHES: [&str; 6] =
+    ["node_modules", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox"];
 
 pub fn is_known(name: &str) -> bool {
     [&REMOVERS[..], &DISK_WRITERS, &OTHERS].iter().any(|names| names.contains(&name))
@@ -49,7 +54,11 @@ fn catastrophe<'a>(call: &Call, mut targets: impl Iterator<Item = &'a str>, verb
 
 /// With `is_filtered`, only some of what lies in the targets is deleted.
 fn deletion(call: &Call, targets: &[&str], is_filtered: bool) -> Option<Finding> {
-    let is_regretted = |target: &&str| call.place.stake(target, call.dialect) != Stake::Nothing;
+    let is_cache = |target: &str| {
+        Path::new(target).file_name().is_some_and(|name| CACHES.iter().any(|cache| name == *cache))
+    };
+    let is_regretted =
+        |target: &&str| !is_cache(target) && call.place.stake(target, call.dialect) != Stake::Nothing;
     let regret = || Finding::new(Concern::Destructive, "deletes files recursively");
     catastrophe(call, targets.iter().copied().filter(|_| !is_filtered), "deletes")
         .or_else(|| targets.iter().any(is_regretted).then(regret))
@@ -66,6 +75,9 @@ fn remove(call: &Call) -> Option<Finding> {
     let is_recursive = call.name == "rm" && call.options().any(is_unix_option)
         || is_powershell && call.options().any(|arg| abbreviates(arg, "-recurse"))
         || call.dialect == Dialect::Cmd && call.has("/s");
+    if !is_recursive {
+        return None;
+    }
     let filters = ["-filter", "-include"];
     let takes_value = |arg: &str| {
         let others = ["-exclude", "-erroraction", "-ea", "-errorvariable"];
@@ -76,7 +88,7 @@ fn remove(call: &Call) -> Option<Finding> {
     if call.is_fed || is_powershell && targets.is_empty() {
         targets.push(&unknown);
     }
-    deletion(call, &targets, filters.iter().any(|name| call.has_parameter(name))).filter(|_| is_recursive)
+    deletion(call, &targets, filters.iter().any(|name| call.has_parameter(name)))
 }
 
 fn find(call: &Call) -> Option<Finding> {

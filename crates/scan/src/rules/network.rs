@@ -1,7 +1,5 @@
 //! Programs that use the network, and the hosts that their arguments name.
 
-use std::net::IpAddr;
-
 use stockade_policy::reach::Site;
 use stockade_policy::{Network, Plan};
 
@@ -158,8 +156,6 @@ fn address(text: &str, usual_port: u16) -> Option<(&str, u16)> {
 
 /// Whether it is where a command's own servers listen.
 fn is_own(host: &str) -> bool {
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address.is_loopback() || address.is_unspecified(),
-        Err(_) => host.rsplit('.').next().is_some_and(|top| top.eq_ignore_ascii_case("localhost")),
-    }
+    let is_beneath = |site: &Site| matches!(site, Site::Name(name) if name.ends_with(".localhost"));
+    host.parse().is_ok_and(|site: Site| site.is_this_machine() || is_beneath(&site))
 }
