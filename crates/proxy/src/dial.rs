@@ -16,11 +16,13 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
-use crate::head::MAX_HEAD;
+use crate::wire::MAX_HEAD;
 use crate::{judge, socks};
 
 /// How long an address has to itself before the next is tried as well.
 const HEAD_START: Duration = Duration::from_millis(250);
+/// How long the operator's own proxy has to make a connection.
+const PATIENCE: Duration = Duration::from_secs(30);
 /// Behind a proxy, this machine's resolver may know no outside name, and may never say so.
 const LOOK_UP_BEHIND_PROXY: Duration = Duration::from_secs(2);
 /// Those look-ups leave half of the worker's threads to the others.
@@ -29,7 +31,7 @@ const MAX_UNANSWERED: usize = 1000;
 
 /// The operator's own proxies.
 pub(crate) struct Upstreams {
-    matcher: Matcher,
+    pub matcher: Matcher,
     look_ups: Arc<Semaphore>,
     /// The names on which this machine's resolver was silent. They are not waited for again.
     unanswered: Mutex<HashSet<Site>>,
@@ -71,10 +73,12 @@ impl Upstreams {
 
     /// Looks the site up, once.
     pub async fn route(&self, site: Site, port: u16, is_plain: bool) -> io::Result<Route> {
-        let is_local = site.is_localhost() || matches!(site, Site::Address(address) if address.is_loopback());
         let url = format!("{}://{site}:{port}", if is_plain || port == 80 { "http" } else { "https" });
-        let upstream =
-            url.parse::<Uri>().ok().filter(|_| !is_local).and_then(|url| self.matcher.intercept(&url));
+        let upstream = url
+            .parse::<Uri>()
+            .ok()
+            .filter(|_| !site.is_this_machine())
+            .and_then(|url| self.matcher.intercept(&url));
         let addresses = match upstream {
             None => look_up(site.clone(), port).await?,
             Some(_) => self.known_addresses(&site, port).await?,
@@ -130,12 +134,34 @@ impl Route {
         self.upstream.as_ref().filter(|upstream| self.is_plain && is_http(upstream))
     }
 
+    /// Whether each request goes out with that proxy's login.
+    pub fn sends_login(&self) -> bool {
+        self.http_proxy().is_some_and(|upstream| upstream.basic_auth().is_some())
+    }
+
+    /// Whether a proxy chooses among the site's addresses.
+    pub fn is_indirect(&self) -> bool {
+        self.upstream.is_some()
+    }
+
     pub async fn connect(&self) -> io::Result<TcpStream> {
+        self.connect_within(PATIENCE).await
+    }
+
+    async fn connect_within(&self, patience: Duration) -> io::Result<TcpStream> {
         let Some(upstream) = &self.upstream else { return first_to_answer(&self.addresses).await };
-        self.connect_through(upstream).await.map_err(|error| {
-            let proxy = upstream.uri().authority().map_or("", |authority| authority.as_str());
-            io::Error::new(error.kind(), format!("the proxy at {proxy}: {error}"))
-        })
+        let silence =
+            |_| Err(io::Error::new(io::ErrorKind::TimedOut, format!("it was silent for {patience:?}")));
+        let connected = timeout(patience, self.connect_through(upstream)).await;
+        connected.unwrap_or_else(silence).map_err(|error| self.blame(error))
+    }
+
+    /// Names the proxy in its fault, which must not look like one of the client's.
+    pub fn blame(&self, error: io::Error) -> io::Error {
+        let proxy = self.upstream.as_ref().and_then(|upstream| upstream.uri().authority());
+        let kind = Some(error.kind()).filter(|kind| *kind != io::ErrorKind::InvalidData);
+        let message = format!("the proxy at {}: {error}", proxy.map_or("", |authority| authority.as_str()));
+        io::Error::new(kind.unwrap_or(io::ErrorKind::Other), message)
     }
 
     async fn connect_through(&self, upstream: &Intercept) -> io::Result<TcpStream> {
@@ -210,4 +236,24 @@ pub fn connect_as_client(variables: &Upstream, site: Site, port: u16) -> io::Res
     let route = Route { site, port, addresses, upstream, is_plain: false };
     let stream = runtime.block_on(route.connect())?.into_std()?;
     stream.set_nonblocking(false).map(|()| stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_silent_proxy_is_not_awaited_for_ever() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = silent.local_addr().unwrap();
+        for scheme in ["http", "socks5"] {
+            let upstreams =
+                Upstreams::new(&Upstream { all: format!("{scheme}://{address}"), ..Upstream::default() });
+            let route = upstreams.unwrap().route("203.0.113.1".parse().unwrap(), 443, false).await.unwrap();
+            assert!(route.is_indirect());
+            let error = route.connect_within(Duration::from_millis(20)).await.unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::TimedOut);
+            assert_eq!(error.to_string(), format!("the proxy at {address}: it was silent for 20ms"));
+        }
+    }
 }

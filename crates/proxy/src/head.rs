@@ -5,10 +5,9 @@ use std::io;
 use base64::Engine;
 use httparse::Status;
 
-use crate::wire::Inbound;
+use crate::wire::{Inbound, Parsed, malformed};
 
-pub(crate) const MAX_HEAD: usize = 64 << 10;
-const MAX_HEADERS: usize = 200;
+pub(crate) const MAX_HEADERS: usize = 200;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Head {
@@ -25,26 +24,17 @@ pub(crate) enum Body {
     Chunked,
 }
 
-pub(crate) fn malformed(cause: impl ToString) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
+pub(crate) fn keeps_alive(header: &str) -> bool {
+    ["connection", "proxy-connection", "keep-alive"].iter().any(|name| header.eq_ignore_ascii_case(name))
 }
 
 impl Head {
     /// The next head, or `None` if the client has closed.
     pub async fn read(client: &mut Inbound<'_>) -> io::Result<Option<Head>> {
-        loop {
-            if let Some((head, length)) = Head::parse(&client.held)? {
-                client.held.drain(..length);
-                return Ok(Some(head));
-            } else if client.held.len() > MAX_HEAD {
-                return Err(malformed("the request's head is larger than 64 KiB"));
-            } else if !client.fill().await? {
-                return Ok(None);
-            }
-        }
+        client.take(Head::parse).await
     }
 
-    fn parse(bytes: &[u8]) -> io::Result<Option<(Head, usize)>> {
+    pub fn parse(bytes: &[u8]) -> Parsed<Head> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
         let Status::Complete(length) = request.parse(bytes).map_err(malformed)? else { return Ok(None) };
@@ -101,6 +91,14 @@ impl Head {
     pub fn is_upgrade(&self) -> bool {
         let mut offers = self.values("upgrade").peekable();
         offers.peek().is_some() && offers.all(|offer| offer.eq_ignore_ascii_case(b"websocket"))
+    }
+
+    /// Makes it ask for its connection to be closed after the answer.
+    pub fn make_last(&mut self) {
+        if !self.is_upgrade() {
+            self.headers.retain(|(name, _)| !keeps_alive(name));
+            self.headers.push(("Connection".into(), "close".into()));
+        }
     }
 
     /// The head for the next hop. `more` is whole header lines.

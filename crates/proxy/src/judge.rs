@@ -1,10 +1,17 @@
 //! Decides whether a host may be reached, and at which addresses.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
-use stockade_policy::reach::{Reach, Site, is_public};
+use socket2::{Domain, Socket, Type};
+use stockade_policy::reach::{LOCALHOST, Reach, Site, is_public};
 use stockade_policy::{Network, Plan};
+
+#[cfg(unix)]
+const NO_SUCH_FAMILY: i32 = rustix::io::Errno::AFNOSUPPORT.raw_os_error();
+/// `WSAEAFNOSUPPORT`.
+#[cfg(windows)]
+const NO_SUCH_FAMILY: i32 = 10047;
 
 /// Why no connection was made.
 #[derive(Debug, thiserror::Error)]
@@ -72,35 +79,55 @@ pub fn resolve(plan: &Plan, site: &Site, port: u16) -> Result<Vec<SocketAddr>, F
         return Ok(look_up(site, port)?);
     }
     check_site(&plan.reach, site, port)?;
-    Ok(check_addresses(&plan.reach, site, port, look_up(site, port)?)?)
+    Ok(check_addresses(&plan.reach, site, port, look_up(site, port)?, false)?)
 }
 
 pub(crate) fn check_site(reach: &Reach, site: &Site, port: u16) -> Result<(), Blocked> {
     reach.rule_for(site, Some(port)).map(drop).ok_or_else(|| Blocked::unlisted(site, port))
 }
 
-/// Keeps the addresses that are public, or that a rule names.
+/// Keeps the addresses that are remote, or that a rule names. If another proxy chooses among them, all must be.
 pub(crate) fn check_addresses(
     reach: &Reach,
     site: &Site,
     port: u16,
     found: Vec<SocketAddr>,
+    is_indirect: bool,
 ) -> Result<Vec<SocketAddr>, Blocked> {
     let (allowed, refused): (Vec<_>, Vec<_>) = found
         .into_iter()
-        .partition(|at| is_public(at.ip()) || reach.rule_for(&at.ip().into(), Some(port)).is_some());
+        .partition(|at| reach.rule_for(&at.ip().into(), Some(port)).is_some() || is_remote(*at));
     match refused.first().map(|at| Site::from(at.ip())) {
-        Some(address) if allowed.is_empty() => Err(Blocked {
+        Some(address) if allowed.is_empty() || is_indirect => Err(Blocked {
             target: format!("{site}:{port}"),
             rule: suggestion(&address, port),
-            reason: format!("leads to the private address {address}"),
+            reason: match address {
+                Site::Address(own) if is_public(own) => {
+                    format!("leads to this machine's own address {address}")
+                }
+                _ => format!("leads to the private address {address}"),
+            },
         }),
         _ => Ok(allowed),
     }
 }
 
+/// A public address may be this machine's own, with its services behind it. The system then sends from that same
+/// address. Asking it which it would choose sends no packet.
+fn is_remote(target: SocketAddr) -> bool {
+    let target = SocketAddr::new(target.ip().to_canonical(), target.port());
+    let is_elsewhere = |socket: Socket| {
+        let source = socket.connect(&target.into()).and_then(|()| socket.local_addr());
+        source.ok().and_then(|source| source.as_socket()).is_none_or(|source| source.ip() != target.ip())
+    };
+    // A system without IPv6 makes no such socket, and has no such address. Any other failure leaves it unknown.
+    let is_unspoken = |error: io::Error| error.raw_os_error() == Some(NO_SUCH_FAMILY);
+    let socket = || Socket::new(Domain::for_address(target), Type::DGRAM, None);
+    is_public(target.ip()) && socket().map_or_else(is_unspoken, is_elsewhere)
+}
+
 pub(crate) fn localhost(port: u16) -> Vec<SocketAddr> {
-    vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
+    LOCALHOST.map(|address| (address, port).into()).into()
 }
 
 pub(crate) fn look_up(site: &Site, port: u16) -> io::Result<Vec<SocketAddr>> {

@@ -5,9 +5,14 @@
 
 #![forbid(unsafe_code)]
 
+mod answer;
+mod body;
 mod dial;
+#[cfg(test)]
+mod fuzz;
 mod head;
 mod judge;
+mod refusal;
 mod requests;
 mod socks;
 mod ticket;
@@ -25,4 +30,13 @@ pub use worker::{Service, Worker};
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     Config { cases: 256, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+#[cfg(test)]
+stockade_fuzz::targets! {
+    http_head: fuzz::HTTP_HEAD,
+    http_answer: fuzz::HTTP_ANSWER,
+    socks: fuzz::SOCKS,
+    tls_hello: fuzz::TLS_HELLO,
+    upstream_url: fuzz::UPSTREAM_URL,
 }

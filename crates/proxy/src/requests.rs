@@ -1,19 +1,17 @@
-//! Plain HTTP. Each request is judged and written anew; the answers pass through untouched.
+//! Plain HTTP. Each request is judged and written anew; the answers pass through.
 
 use std::io;
-use std::time::Duration;
 
-use httparse::Status;
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::sync::oneshot;
 
 use crate::dial::{Route, authorization};
-use crate::head::{Body, Head, MAX_HEAD, malformed};
+use crate::head::Head;
 use crate::judge::{Blocked, Failure};
 use crate::ticket::Guest;
-use crate::tunnel;
-use crate::wire::{self, Inbound, send};
+use crate::wire::{self, Inbound, malformed, send};
 use crate::worker::Unsent;
+use crate::{answer, body, refusal, tunnel};
 
 /// Serves a client of the proxy, from its first request on.
 pub(crate) async fn serve(
@@ -25,9 +23,7 @@ pub(crate) async fn serve(
     let mut next = Some(first);
     while let Some(head) = next {
         if head.method == "CONNECT" {
-            let (site, port) = guest.target(&head.target, None)?;
-            let route = guest.route(site, port, false).await?;
-            let server = route.connect().await?;
+            let (route, server) = tunnel::open(guest, &head.target, unsent).await?;
             send(client.stream, b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
             tunnel::serve(client, guest, &route, server, unsent).await;
             break;
@@ -37,9 +33,14 @@ pub(crate) async fn serve(
             .ok_or_else(|| malformed("this is a proxy; ask it for an http:// URL, or to CONNECT"))?;
         let (site, port) = guest.target(host, Some(80))?;
         let route = guest.route(site, port, true).await?;
-        let hop = Hop { guest, route: &route, is_tunnel: false };
+        let hop = Hop { guest, route: &route, unsent, is_tunnel: false };
         hop.check(&head)?;
-        next = hop.exchange(client, route.connect().await?, head).await?;
+        let server = route.connect().await?;
+        if route.sends_login() {
+            hop.exchange_once(client, server, head).await;
+            break;
+        }
+        next = hop.exchange(client, server, head).await?;
     }
     Ok(())
 }
@@ -50,8 +51,9 @@ pub(crate) async fn serve_in_tunnel(
     guest: &Guest<'_>,
     route: &Route,
     server: TcpStream,
+    unsent: &Unsent,
 ) -> Result<(), Failure> {
-    let (hop, mut server) = (Hop { guest, route, is_tunnel: true }, Some(server));
+    let (hop, mut server) = (Hop { guest, route, unsent, is_tunnel: true }, Some(server));
     let mut next = Head::read(client).await.map_err(|_| guest.refuse_unchecked(route))?;
     while let Some(head) = next {
         hop.check(&head)?;
@@ -64,41 +66,11 @@ pub(crate) async fn serve_in_tunnel(
     Ok(())
 }
 
-/// Tells the client why it gets nothing.
-pub(crate) async fn refuse(client: &mut Inbound<'_>, failure: &Failure) {
-    let status = match failure {
-        Failure::Blocked(_) => "403 Blocked by stockade",
-        Failure::Io(error) if error.kind() == io::ErrorKind::InvalidData => "400 Bad Request",
-        Failure::Io(_) => "502 Bad Gateway",
-    };
-    close_with(client, status, &failure.to_string()).await;
-}
-
-pub(crate) async fn ask_for_password(client: &mut Inbound<'_>) {
-    let status = "407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm=\"stockade\"";
-    close_with(client, status, "this proxy needs the user name and password in HTTPS_PROXY").await;
-}
-
-async fn close_with(client: &mut Inbound<'_>, status: &str, message: &str) {
-    let body = format!("stockade: {message}\n");
-    let length = body.len();
-    let answer = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}"
-    );
-    let _ = send(client.stream, answer.as_bytes()).await.and_then(|()| wire::end(client.stream));
-    // Closing while a body still arrives would reset the connection, and the client would miss the answer.
-    let discard = async {
-        while let Ok(true) = client.fill().await {
-            client.held.clear();
-        }
-    };
-    let _ = timeout(Duration::from_secs(5), discard).await;
-}
-
 /// The requests for one host.
 struct Hop<'a> {
     guest: &'a Guest<'a>,
     route: &'a Route,
+    unsent: &'a Unsent,
     is_tunnel: bool,
 }
 
@@ -110,8 +82,7 @@ impl Hop<'_> {
         if is("CONNECT") {
             return Err(self.guest.refuse_unchecked(self.route));
         }
-        let has_login = self.route.http_proxy().is_some_and(|upstream| upstream.basic_auth().is_some());
-        if has_login && (is("TRACE") || is("TRACK")) {
+        if self.route.sends_login() && (is("TRACE") || is("TRACK")) {
             return Err(self.guest.note(Blocked::reflected(&self.route.site, self.route.port).into()));
         }
         let named = match head.url() {
@@ -146,7 +117,8 @@ impl Hop<'_> {
             self.pass_on(client, &server, &head).await?;
             while answers.held.len() < "HTTP/1.1 101".len() && answers.fill().await? {}
             if answers.held.get(8..12) == Some(b" 101") {
-                wire::both_ways((stream, &server), client.pass_all(&server), answers.pass_all(stream)).await;
+                let up = self.unsent.until(client.pass_all(&server));
+                wire::both_ways((stream, &server), up, answers.pass_all(stream)).await;
                 return Ok(None);
             }
         }
@@ -164,7 +136,7 @@ impl Hop<'_> {
         // Not `pass_all`: the client's connection goes on if this is dropped for another host's answers.
         let answers = async { answers.pass_on(stream, u64::MAX).await.and_then(|_| wire::end(stream)) };
         tokio::pin!(requests, answers);
-        let (up, down) = (async { wire::end(&server) }, async { Ok(()) });
+        let (up, down) = (self.unsent.until(async { wire::end(&server) }), async { Ok(()) });
         tokio::select! {
             next = &mut requests => match next {
                 Ok(Some(head)) => return Ok(Some(head)),
@@ -176,6 +148,29 @@ impl Hop<'_> {
             },
         }
         Ok(None)
+    }
+
+    /// Passes on `head` alone. Some proxies read only a connection's first request and relay the rest, which
+    /// would show the server their login.
+    async fn exchange_once(&self, client: &mut Inbound<'_>, server: TcpStream, mut head: Head) {
+        head.make_last();
+        let (stream, mut answers, (tell, told)) = (client.stream, Inbound::new(&server), oneshot::channel());
+        let up = self.unsent.until(async {
+            self.pass_on(client, &server, &head).await?;
+            if head.is_upgrade() && told.await == Ok(answer::SWITCHING) {
+                return client.pass_all(&server).await;
+            }
+            client.discard_all().await;
+            wire::end(&server)
+        });
+        let down = async {
+            match answer::pass_heads(&mut answers, stream).await {
+                Ok(status) => _ = tell.send(status),
+                Err(error) => return refusal::tell(stream, &self.route.blame(error).into()).await,
+            }
+            answers.pass_all(stream).await
+        };
+        wire::both_ways((stream, &server), up, down).await;
     }
 
     async fn pass_on(&self, client: &mut Inbound<'_>, server: &TcpStream, head: &Head) -> io::Result<()> {
@@ -195,52 +190,6 @@ impl Hop<'_> {
             None => path,
         };
         send(server, &head.written(&target, &more)).await?;
-        match head.body()? {
-            Body::Length(length) => pass_exactly(client, server, length).await,
-            Body::Chunked => pass_chunks(client, server).await,
-        }
-    }
-}
-
-async fn pass_exactly(client: &mut Inbound<'_>, server: &TcpStream, length: u64) -> io::Result<()> {
-    client.pass_on(server, length).await?.then_some(()).ok_or(io::ErrorKind::UnexpectedEof.into())
-}
-
-/// The sizes are written anew, without their extensions.
-async fn pass_chunks(client: &mut Inbound<'_>, server: &TcpStream) -> io::Result<()> {
-    loop {
-        let Ok(Status::Complete((_, size))) = httparse::parse_chunk_size(&line(client).await?) else {
-            return Err(malformed("a chunk has no size"));
-        };
-        send(server, format!("{size:x}\r\n").as_bytes()).await?;
-        pass_exactly(client, server, size).await?;
-        let mut rest = line(client).await?;
-        while size == 0 && rest != b"\r\n" {
-            let trailer = [&rest[..], b"\r\n"].concat();
-            match httparse::parse_headers(&trailer, &mut [httparse::EMPTY_HEADER]) {
-                Ok(Status::Complete((_, [field]))) => {
-                    send(server, &[field.name.as_bytes(), b": ", field.value, b"\r\n"].concat()).await?
-                }
-                _ => return Err(malformed("a trailer is malformed")),
-            }
-            rest = line(client).await?;
-        }
-        if rest != b"\r\n" {
-            return Err(malformed("a chunk is longer than its size"));
-        }
-        send(server, &rest).await?;
-        if size == 0 {
-            return Ok(());
-        }
-    }
-}
-
-async fn line(client: &mut Inbound<'_>) -> io::Result<Vec<u8>> {
-    loop {
-        match client.held.iter().position(|&byte| byte == b'\n') {
-            Some(end) => return Ok(client.held.drain(..=end).collect()),
-            None if client.held.len() > MAX_HEAD => return Err(malformed("a line is too long")),
-            None => client.need_more().await?,
-        }
+        body::pass_on(client, server, head.body()?).await
     }
 }

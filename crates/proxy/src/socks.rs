@@ -4,8 +4,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 
 use stockade_policy::reach::Site;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::Proxy;
 use crate::judge::Failure;
@@ -22,7 +21,7 @@ const IPV6: u8 = 4;
 
 /// Hears a client out, and returns the `HOST:PORT` that it asks for.
 pub(crate) async fn hear<'a>(
-    client: &mut TcpStream,
+    client: &mut (impl AsyncRead + AsyncWrite + Unpin),
     proxy: &'a Proxy,
 ) -> io::Result<Option<(Guest<'a>, String)>> {
     client.read_u8().await?;
@@ -56,7 +55,7 @@ fn reply(code: u8) -> [u8; 10] {
 
 /// Asks the operator's own proxy for a connection.
 pub(crate) async fn ask(
-    stream: &mut TcpStream,
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
     login: Option<(&str, &str)>,
     site: &Site,
     port: u16,
@@ -91,7 +90,7 @@ pub(crate) async fn ask(
 }
 
 /// A request or a reply: its command or code, and its `HOST:PORT`.
-async fn message(stream: &mut TcpStream) -> io::Result<(u8, String)> {
+async fn message(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<(u8, String)> {
     let [VERSION, code, _, kind] = stream.read_u32().await?.to_be_bytes() else {
         return Err(io::ErrorKind::InvalidData.into());
     };
@@ -112,7 +111,7 @@ async fn message(stream: &mut TcpStream) -> io::Result<(u8, String)> {
 }
 
 /// Bytes after their number.
-async fn counted(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+async fn counted(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; stream.read_u8().await?.into()];
     stream.read_exact(&mut bytes).await.map(|_| bytes)
 }

@@ -88,7 +88,8 @@ impl Guest<'_> {
         let reach = &self.proxy.reach;
         judge::check_site(reach, &site, port).map_err(|blocked| self.note(blocked.into()))?;
         let mut route = self.proxy.upstreams.route(site, port, is_plain).await?;
-        let checked = judge::check_addresses(reach, &route.site, port, route.addresses);
+        let is_indirect = route.is_indirect();
+        let checked = judge::check_addresses(reach, &route.site, port, route.addresses, is_indirect);
         route.addresses = checked.map_err(|blocked| self.note(blocked.into()))?;
         Ok(route)
     }

@@ -4,16 +4,29 @@ use stockade_policy::reach::Site;
 use tokio::net::TcpStream;
 
 use crate::dial::Route;
-use crate::head::MAX_HEAD;
 use crate::judge::Failure;
-use crate::requests;
 use crate::ticket::Guest;
 use crate::tls::{self, Opening};
-use crate::wire::{self, Inbound};
+use crate::wire::{self, Inbound, MAX_HEAD};
 use crate::worker::Unsent;
+use crate::{refusal, requests};
 
 /// A fatal alert, `access_denied`.
 const TLS_REFUSAL: [u8; 7] = [21, 3, 3, 0, 2, 2, 49];
+
+/// Connects to a `HOST:PORT`. The client sends nothing until then, so a run that ends does not wait for this.
+pub(crate) async fn open(
+    guest: &Guest<'_>,
+    target: &str,
+    unsent: &Unsent,
+) -> Result<(Route, TcpStream), Failure> {
+    unsent.release();
+    let (site, port) = guest.target(target, None)?;
+    let route = guest.route(site, port, false).await?;
+    let server = route.connect().await?;
+    unsent.hold();
+    Ok((route, server))
+}
 
 pub(crate) async fn serve(
     client: &mut Inbound<'_>,
@@ -22,7 +35,7 @@ pub(crate) async fn serve(
     server: TcpStream,
     unsent: &Unsent,
 ) {
-    let (stream, unsent) = (client.stream, unsent.hold());
+    let stream = client.stream;
     let mut is_checked = matches!(route.site, Site::Name(_));
     if is_checked && client.held.is_empty() {
         // A server that speaks or closes first awaits neither TLS nor HTTP.
@@ -30,21 +43,19 @@ pub(crate) async fn serve(
         tokio::select! { biased; _ = client.fill() => {}, _ = server.peek(&mut first) => is_checked = false }
     }
     if is_checked && first_line(&client.held) == Line::Http {
-        drop(unsent);
-        if let Err(failure) = requests::serve_in_tunnel(client, guest, route, server).await {
-            requests::refuse(client, &failure).await;
+        if let Err(failure) = requests::serve_in_tunnel(client, guest, route, server, unsent).await {
+            refusal::refuse(client, &failure).await;
         }
         return;
     }
     let up = async {
-        let _unsent = unsent;
         if is_checked && check_opening(client, guest, route, &server).await.is_err() {
             // Nothing more of the client's passes. The server sees the end, and then closes too.
             return wire::end(stream).and(wire::end(&server));
         }
         client.pass_all(&server).await
     };
-    wire::both_ways((stream, &server), up, Inbound::new(&server).pass_all(stream)).await;
+    wire::both_ways((stream, &server), unsent.until(up), Inbound::new(&server).pass_all(stream)).await;
 }
 
 /// Returns once the client's stream is known to be harmless. What has not been passed on is still held.
@@ -99,14 +110,14 @@ async fn check_first_line(
 }
 
 #[derive(Debug, PartialEq)]
-enum Line {
+pub(crate) enum Line {
     Unfinished,
     Http,
     Other,
 }
 
 /// Errs towards HTTP, since servers are lenient. Its oldest form has no version, but may have a URL.
-fn first_line(bytes: &[u8]) -> Line {
+pub(crate) fn first_line(bytes: &[u8]) -> Line {
     let bytes = bytes.trim_ascii_start();
     let end = bytes.iter().position(|&byte| byte == b'\n' || byte == 0);
     let line = bytes[..end.unwrap_or(bytes.len())].to_ascii_uppercase();

@@ -10,6 +10,15 @@ use tokio::net::TcpStream;
 
 /// The most that one direction holds in memory.
 const CHUNK: usize = 32 << 10;
+/// The most that is held of something that is judged whole.
+pub(crate) const MAX_HEAD: usize = 64 << 10;
+
+/// What a stream starts with, and how many bytes that takes. `None` means that more are needed.
+pub(crate) type Parsed<T> = io::Result<Option<(T, usize)>>;
+
+pub(crate) fn malformed(cause: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
+}
 
 /// A socket, and what has been read from it but not used.
 pub(crate) struct Inbound<'a> {
@@ -36,9 +45,24 @@ impl<'a> Inbound<'a> {
         }
     }
 
-    /// Like [`fill`](Self::fill), where the stream must go on.
-    pub async fn need_more(&mut self) -> io::Result<()> {
-        self.fill().await?.then_some(()).ok_or(io::ErrorKind::UnexpectedEof.into())
+    /// Reads until `parse` finds something. `None` is the stream's end.
+    pub async fn take<T>(&mut self, parse: fn(&[u8]) -> Parsed<T>) -> io::Result<Option<T>> {
+        loop {
+            if let Some((found, length)) = parse(&self.held)? {
+                self.held.drain(..length);
+                return Ok(Some(found));
+            } else if self.held.len() > MAX_HEAD {
+                return Err(malformed("a head or a line is larger than 64 KiB"));
+            } else if !self.fill().await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    pub async fn discard_all(&mut self) {
+        while let Ok(true) = self.fill().await {
+            self.held.clear();
+        }
     }
 
     /// Passes on `most` bytes, or all if there are fewer. Says whether there were that many.

@@ -1,21 +1,21 @@
 //! The thread that accepts and serves connections.
 
 use std::net::TcpListener;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{io, net};
 
 use socket2::{SockRef, TcpKeepalive};
+use stockade_sandbox::lock;
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use crate::head::Head;
-use crate::judge::Failure;
 use crate::wire::{self, Inbound};
-use crate::{Proxy, dial, judge, requests, socks, tunnel};
+use crate::{Proxy, dial, judge, refusal, requests, socks, tunnel};
 
 /// For each listener. More wait until one has ended.
 const MAX_CONNECTIONS: usize = 2048;
@@ -45,13 +45,26 @@ pub struct Worker {
     thread: Option<JoinHandle<()>>,
 }
 
-/// Gives out holds, each for bytes of a command's that may be on their way. The worker waits for them.
-#[derive(Clone)]
-pub(crate) struct Unsent(mpsc::WeakSender<()>);
+/// One connection's claim that bytes of a command's may be on their way. The worker waits while any is held.
+pub(crate) struct Unsent {
+    source: mpsc::WeakSender<()>,
+    held: Mutex<Option<mpsc::Sender<()>>>,
+}
 
 impl Unsent {
-    pub fn hold(&self) -> Option<mpsc::Sender<()>> {
-        self.0.upgrade()
+    pub fn hold(&self) {
+        *lock(&self.held) = self.source.upgrade();
+    }
+
+    pub fn release(&self) {
+        lock(&self.held).take();
+    }
+
+    /// Lets go once the last of the command's bytes has been passed on.
+    pub async fn until<T>(&self, passed: impl Future<Output = T>) -> T {
+        let result = passed.await;
+        self.release();
+        result
     }
 }
 
@@ -63,6 +76,9 @@ impl Worker {
         let heard = alarm.clone();
         for (listener, _) in &listeners {
             SockRef::from(listener).listen(MAX_CONNECTIONS as i32)?;
+            // Loopback has no congestion, and a system's choice such as BBR would spend time on pacing it.
+            #[cfg(target_os = "linux")]
+            let _ = SockRef::from(listener).set_tcp_congestion(b"reno");
         }
         let work = move || {
             if !is_called(&listeners, &heard.0) {
@@ -125,11 +141,11 @@ async fn accept(
     let (listener, room) =
         (tokio::net::TcpListener::from_std(listener)?, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
     let start = |stream: TcpStream, permit| {
-        let (service, unsent) = (service.clone(), Unsent(hold.downgrade()));
-        let hold = hold.clone();
+        let (service, unsent) =
+            (service.clone(), Unsent { source: hold.downgrade(), held: Some(hold.clone()).into() });
         tokio::spawn(async move {
             let _permit = permit;
-            serve(stream, service, hold, &unsent).await
+            serve(stream, service, &unsent).await
         });
     };
     loop {
@@ -148,7 +164,7 @@ async fn accept(
     }
     // A command can connect, write and end before this thread has had a turn.
     let listener = listener.into_std()?;
-    while let (Service::Host(_), Ok((stream, _))) = (&service, listener.accept()) {
+    while let (Service::Host(_) | Service::Proxy(_), Ok((stream, _))) = (&service, listener.accept()) {
         stream.set_nonblocking(true)?;
         start(
             TcpStream::from_std(stream)?,
@@ -170,33 +186,25 @@ fn raise_descriptor_limit() {
     }
 }
 
-async fn serve(
-    client: TcpStream,
-    service: Service,
-    hold: mpsc::Sender<()>,
-    unsent: &Unsent,
-) -> io::Result<()> {
+async fn serve(client: TcpStream, service: Service, unsent: &Unsent) -> io::Result<()> {
     client.set_nodelay(true)?;
     // A client that has closed looks like one that has only half closed, until it is probed.
     SockRef::from(&client).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
-    let (server, holds) = match service {
-        Service::Proxy(proxy) => {
-            drop(hold);
-            return serve_proxy(client, &proxy, unsent).await;
-        }
-        Service::Host(port) => (dial::first_to_answer(&judge::localhost(port)).await, (Some(hold), None)),
+    let (server, is_from_command) = match service {
+        Service::Proxy(proxy) => return serve_proxy(client, &proxy, unsent).await,
+        Service::Host(port) => (dial::first_to_answer(&judge::localhost(port)).await, true),
         Service::Command(connect) => {
             let connected = spawn_blocking(move || connect()).await?.and_then(|stream| {
                 stream.set_nonblocking(true).and(stream.set_nodelay(true))?;
                 TcpStream::from_std(stream)
             });
-            (connected, (None, Some(hold)))
+            (connected, false)
         }
     };
     let server = server.inspect_err(|_| wire::reset(&client))?;
-    let pass = async |from, to, _hold| Inbound::new(from).pass_all(to).await;
-    wire::both_ways((&client, &server), pass(&client, &server, holds.0), pass(&server, &client, holds.1))
-        .await;
+    let (command, other) = if is_from_command { (&client, &server) } else { (&server, &client) };
+    let pass = async |from, to| Inbound::new(from).pass_all(to).await;
+    wire::both_ways((command, other), unsent.until(pass(command, other)), pass(other, command)).await;
     Ok(())
 }
 
@@ -207,14 +215,9 @@ async fn serve_proxy(mut stream: TcpStream, proxy: &Proxy, unsent: &Unsent) -> i
         let Some((guest, target)) = timeout(GREETING, socks::hear(&mut stream, proxy)).await?? else {
             return Ok(());
         };
-        let connected: Result<_, Failure> = async {
-            let (site, port) = guest.target(&target, None)?;
-            let route = guest.route(site, port, false).await?;
-            Ok((route.connect().await?, route))
-        }
-        .await;
+        let connected = tunnel::open(&guest, &target, unsent).await;
         wire::send(&stream, &socks::answer(connected.as_ref().err())).await?;
-        if let Ok((server, route)) = connected {
+        if let Ok((route, server)) = connected {
             tunnel::serve(&mut Inbound::new(&stream), &guest, &route, server, unsent).await;
         }
         return Ok(());
@@ -224,14 +227,14 @@ async fn serve_proxy(mut stream: TcpStream, proxy: &Proxy, unsent: &Unsent) -> i
         Ok(Some(head)) => match head.password().and_then(|password| proxy.guest(&password)) {
             Some(guest) => requests::serve(client, &guest, head, unsent).await,
             None => {
-                requests::ask_for_password(client).await;
+                refusal::ask_for_password(client).await;
                 Ok(())
             }
         },
         other => other.map(drop).map_err(Into::into),
     };
     if let Err(failure) = served {
-        requests::refuse(client, &failure).await;
+        refusal::refuse(client, &failure).await;
     }
     Ok(())
 }

@@ -6,6 +6,8 @@
 //! | `far.test` | None, but the upstream proxies at 203.0.113.9 know it | The same |
 //! | `other.test`, `notgood.test` | 203.0.113.2 | Nothing, or a [`Trap`] |
 //! | `inner.test`, `six.test`, `lan.test`, `link.test` | 127.0.0.1, ::1, 10.0.0.1, 169.254.7.7 | Likewise |
+//! | `own.test` | 203.0.113.99, which is public and this machine's | Likewise |
+//! | `mixed.test` | Those of `good.test` and `lan.test` | |
 
 use std::collections::HashSet;
 use std::net::TcpListener;

@@ -1,6 +1,9 @@
 //! What the proxy lets through, and what it reports.
 
-use std::net::UdpSocket;
+use std::net::{TcpListener, UdpSocket};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{io, thread};
 
 use stockade_harness::{each, eventually};
 
@@ -78,10 +81,11 @@ fn no_spelling_gains_anything() {
 }
 
 #[test]
-fn a_name_that_leads_to_a_private_address_needs_that_address_too() {
+fn a_name_that_leads_to_a_private_or_own_address_needs_that_address_too() {
     island(|| {
         let mut rows =
             vec![("inner", "127.0.0.1", true), ("lan", "10.0.0.1", true), ("link", "169.254.7.7", false)];
+        rows.push(("own", "203.0.113.99", true));
         rows.extend(has_ipv6().then_some(("six", "[::1]", true)));
         for (name, address, is_suggested) in rows {
             let trap = Trap::at(&format!("{address}:80"));
@@ -144,6 +148,23 @@ fn plain_requests_arrive_whole_and_without_the_password() {
 }
 
 #[test]
+fn a_request_arrives_though_the_command_ends_without_its_answer() {
+    island(|| {
+        let (server, (heard, requests)) = (TcpListener::bind("other.test:80").unwrap(), mpsc::channel());
+        thread::spawn(move || {
+            server.incoming().try_for_each(|client| heard.send(io::read_to_string(client.unwrap())))
+        });
+        each_isolation(|world| {
+            run(world, &[], "--allow-host other.test", "exec python3 -IS client.py farewell").prints("");
+            for _ in 0..20 {
+                let request = requests.recv_timeout(Duration::from_secs(30)).unwrap().unwrap();
+                assert!(request.ends_with("\r\n\r\nbye"), "{request}");
+            }
+        });
+    });
+}
+
+#[test]
 fn an_ordinary_failure_is_no_denial_and_denials_are_bounded() {
     island(|| {
         each_isolation(|world| {
@@ -159,8 +180,8 @@ fn an_ordinary_failure_is_no_denial_and_denials_are_bounded() {
 fn dns_is_no_way_out() {
     island(|| {
         let resolver = UdpSocket::bind("127.0.0.1:53").unwrap();
-        let (asked, questions) = std::sync::mpsc::channel();
-        std::thread::spawn(move || {
+        let (asked, questions) = mpsc::channel();
+        thread::spawn(move || {
             let mut packet = [0; 512];
             while let Ok((length, client)) = resolver.recv_from(&mut packet) {
                 asked.send(()).unwrap();

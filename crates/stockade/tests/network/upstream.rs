@@ -30,12 +30,17 @@ fn it_is_not_asked_for_what_the_policy_refuses() {
                 run(
                     world,
                     &[("all_proxy", "203.0.113.9:8080")],
-                    "--allow-host far.test --allow-host lan.test",
+                    "--allow-host far.test --allow-host lan.test --allow-host mixed.test",
                     &script,
                 );
                 upstream.sprung()
             };
-            assert_eq!(["other.test", "lan.test", "far.test"].map(ask), [false, false, true]);
+            assert_eq!(
+                ["other.test", "lan.test", "mixed.test", "far.test"].map(ask),
+                [false, false, false, true]
+            );
+            // Directly, stockade itself chooses the public address.
+            run(world, &[], "--allow-host mixed.test", "curl -sS mixed.test").prints("hello");
         });
     });
 }
@@ -55,6 +60,30 @@ fn no_answer_shows_its_password() {
             }
             let script = "python3 -IS client.py statuses {TRACE,trace,connect,GET}' http://far.test/'";
             ask(HTTP, script).prints("403 403 403 200");
+            ask(HTTP, "curl -sS far.test/fault")
+                .prints("stockade: the proxy at 203.0.113.9:3128: it answered 503 Down");
+            ask("http://me:wrong@203.0.113.9:3128", "python3 -IS client.py statuses 'GET http://far.test/'")
+                .prints("502");
+        });
+    });
+}
+
+#[test]
+fn one_that_relays_later_requests_unread_passes_no_password_on() {
+    island(|| {
+        each_isolation(|world| {
+            let ask = |script| run(world, &[("http_proxy", HTTP)], "--allow-host far.test", script);
+            let heads =
+                ask("curl -sS far.test/head far.test/head; python3 -IS client.py pipelined").succeeds();
+            assert_eq!(
+                [" /head ", "200 OK", "Proxy-"].map(|part| heads.matches(part).count()),
+                [2, 1, 0],
+                "{heads}"
+            );
+            let script = "head -c 3000000 /dev/urandom > body
+                curl -sS -H 'Expect: 100-continue' --data-binary @body far.test/mirror far.test/mirror | cmp - <(cat body body)
+                python3 -IS client.py upgrade_far";
+            ask(script).prints("");
         });
     });
 }

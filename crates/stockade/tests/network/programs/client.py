@@ -124,6 +124,29 @@ def upgrade():
     assert b" 403 " in head(stream)
 
 
+def farewell():
+    """Sends twenty requests and ends at once."""
+    streams = [send("POST http://other.test/", "Content-Length: 3") for _ in range(20)]
+    for stream in streams:
+        stream.sendall(b"bye")
+    os._exit(0)
+
+
+def pipelined():
+    """Prints all that comes back for two requests that are sent at once."""
+    stream = send("GET http://far.test/")
+    stream.sendall(b"GET http://far.test/head HTTP/1.1\r\n\r\n")
+    print(rest(stream).decode())
+
+
+def upgrade_far():
+    stream = send("GET http://far.test/socket", "Connection: Upgrade", "Upgrade: websocket")
+    assert b" 101 " in head(stream)
+    stream.sendall(b"raw")
+    stream.shutdown(socket.SHUT_WR)
+    assert rest(stream) == b"raw"
+
+
 def crowd():
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
     streams = [send("CONNECT good.test:9") for _ in range(500)]

@@ -93,7 +93,7 @@ class Site(http.server.BaseHTTPRequestHandler):
             echo(self.connection)
         elif self.path == "/mirror":
             self.answer(200, body)
-        elif self.path == "/head":
+        elif self.path.endswith("/head"):
             self.answer(200, f"{self.requestline}\n{self.headers}")
         elif self.path == "/away":
             self.answer(302, "", ("Location", "http://other.test/"))
@@ -165,8 +165,12 @@ def http_proxy(client):
     elif method == "CONNECT":
         client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
         onward(client, *target.split(":"))
+    elif target.endswith("/fault"):
+        client.sendall(b"HTTP/1.1 503 Down\r\nX-Squid-Error: ERR_CONNECT_FAIL 0\r\n\r\n" + head)
     else:
-        onward(client, target.split("/")[2], 80, head.replace(b"http://far.test", b""))
+        # It reads only a connection's first request, and relays the rest.
+        lines = head.replace(b"http://far.test", b"").splitlines(keepends=True)
+        onward(client, target.split("/")[2], 80, b"".join(line for line in lines if not line.startswith(b"Proxy-")))
 
 
 def socks_proxy(client):
