@@ -106,3 +106,11 @@ impl<'a> Launch<'a> {
         }
     }
 }
+
+#[cfg(test)]
+stockade_fuzz::targets! {
+    windows_command_line: windows::fuzz::COMMAND_LINE,
+    windows_access_list: windows::fuzz::ACCESS_LIST,
+    #[cfg(unix)]
+    seatbelt_profile: macos::fuzz::PROFILE,
+}

@@ -13,6 +13,8 @@ mod channel;
 #[cfg_attr(not(target_os = "macos"), path = "tests/imitation.rs")]
 mod darwin;
 mod describe;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod invocation;
 mod job_control;
 mod members;

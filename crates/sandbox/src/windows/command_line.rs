@@ -106,36 +106,8 @@ pub(super) fn wide(text: &str) -> Vec<u16> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::windows::fuzz::{check_batch_line, check_program_line};
     use proptest::prelude::*;
-
-    /// Splits arguments by the rules that Microsoft documents for its C runtime.
-    fn split(line: &str) -> Vec<String> {
-        let (mut args, mut arg, mut quoted) = (Vec::new(), None::<String>, false);
-        let mut rest = line;
-        while let Some(next) = rest.chars().next() {
-            let backslashes = rest.len() - rest.trim_start_matches('\\').len();
-            let (text, used) = match next {
-                ' ' | '\t' if !quoted => {
-                    args.extend(arg.take());
-                    rest = &rest[1..];
-                    continue;
-                }
-                '\\' if rest[backslashes..].starts_with('"') => (
-                    "\\".repeat(backslashes / 2) + &"\"".repeat(backslashes % 2),
-                    backslashes + backslashes % 2,
-                ),
-                '"' if quoted && rest.starts_with("\"\"") => ("\"".into(), 2),
-                '"' => {
-                    quoted = !quoted;
-                    (String::new(), 1)
-                }
-                _ => (next.into(), next.len_utf8()),
-            };
-            arg.get_or_insert_default().push_str(&text);
-            rest = &rest[used..];
-        }
-        args.into_iter().chain(arg).collect()
-    }
 
     fn all_wide(args: &[impl AsRef<str>]) -> Vec<Vec<u16>> {
         args.iter().map(|arg| wide(arg.as_ref())).collect()
@@ -146,20 +118,14 @@ mod tests {
 
         #[test]
         fn a_program_gets_its_arguments(args in prop::collection::vec("[a \t\n\"\\\\%^&猫]{0,6}", 0..5)) {
-            let line = String::from_utf16(&for_program(&wide("p"), &all_wide(&args)).unwrap()).unwrap();
-            prop_assert_eq!(&split(&line)[1..], args);
+            check_program_line(&args);
         }
 
         #[test]
         fn a_batch_file_gets_its_arguments_and_cmd_sees_no_syntax(
             args in prop::collection::vec("[a \"\\\\%^&|<>()!,;=猫]{0,6}", 0..5),
         ) {
-            let line = String::from_utf16(&for_batch(&wide("c"), &wide("b"), &all_wide(&args)).unwrap()).unwrap();
-            let command = line.split_once("/c \"").unwrap().1.strip_suffix('"').unwrap();
-            prop_assert!(!command.replace("%%cd:~,%", "").contains('%'));
-            let outside_quotes: String = command.split('"').step_by(2).collect();
-            prop_assert!(outside_quotes.chars().all(|c| "ab ".contains(c)), "{command}");
-            prop_assert_eq!(&split(&command.replace("%%cd:~,%", "%"))[1..], args);
+            check_batch_line(&args);
         }
     }
 

@@ -9,6 +9,8 @@
 mod access;
 mod command_line;
 mod environment;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod relay;
 #[cfg(windows)]
 mod run;

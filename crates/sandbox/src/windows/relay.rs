@@ -11,11 +11,31 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread;
+use std::time::{Duration, Instant};
 
 /// The command can take the relay over, so stockade's side counts them.
 const MAX_CONNECTIONS: usize = 1024;
+
+/// Counts the connections on which bytes of the command's may still be on their way to the proxy.
+#[derive(Default)]
+pub(super) struct Unsent(Arc<()>);
+
+impl Unsent {
+    /// For [`outside`].
+    pub fn counter(&self) -> Weak<()> {
+        Arc::downgrade(&self.0)
+    }
+
+    /// Waits until there are none, as happens soon after the command has ended.
+    pub fn wait(&self, patience: Duration) {
+        let start = Instant::now();
+        while Arc::strong_count(&self.0) > 1 && start.elapsed() < patience {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
 
 /// The relay's side. `open` gives the ends of the pipes with a number.
 pub(super) fn inside<R: Read + Send + 'static, W: Write + Send + 'static>(
@@ -35,7 +55,7 @@ pub(super) fn inside<R: Read + Send + 'static, W: Write + Send + 'static>(
         };
         let pipes = open(number)?;
         tell.write_all(&[0]).and_then(|()| tell.flush())?;
-        join(stream, pipes, Arc::default());
+        join(stream, pipes, Arc::default(), None);
         Ok(())
     })
 }
@@ -51,32 +71,37 @@ pub(super) fn outside<R: Read + Send + 'static, W: Write + Send + 'static>(
     (mut hear, mut tell): (impl Read, impl Write),
     mut create: impl FnMut(u64) -> io::Result<(R, W)>,
     proxy: u16,
+    unsent: &Weak<()>,
 ) -> io::Result<()> {
     let count = Arc::new(());
     (0..).try_for_each(|number| {
         let pipes = create(number)?;
         tell.write_all(&[0])?;
         hear.read_exact(&mut [0])?;
+        let unsent = unsent.upgrade();
         if Arc::strong_count(&count) <= MAX_CONNECTIONS
             && let Ok(stream) = TcpStream::connect((Ipv4Addr::LOCALHOST, proxy))
         {
-            join(stream, pipes, count.clone());
+            join(stream, pipes, count.clone(), unsent);
         }
         Ok(())
     })
 }
 
-/// Copies both ways, and holds `counted` until both have ended. Without threads the connection is closed.
+/// Copies both ways. It holds `unsent` until the pipe has ended, and `counted` until the stream has too.
+/// Without threads the connection is closed.
 fn join(
     stream: TcpStream,
     (mut from, mut to): (impl Read + Send + 'static, impl Write + Send + 'static),
     counted: Arc<()>,
+    unsent: Option<Arc<()>>,
 ) {
     let _ = stream.set_nodelay(true);
     let sending = Arc::new((stream, counted));
     let receiving = sending.clone();
     let _ = thread::Builder::new().spawn(move || io::copy(&mut &receiving.0, &mut to));
     let _ = thread::Builder::new().spawn(move || {
+        let _unsent = unsent;
         let _ = io::copy(&mut from, &mut &sending.0);
         sending.0.shutdown(Shutdown::Write)
     });
@@ -98,7 +123,9 @@ mod tests {
             let ((up, its_up), (its_down, down)) = (io::pipe()?, io::pipe()?);
             made.send((its_down, its_up)).map(|()| (up, down)).map_err(io::Error::other)
         };
-        thread::spawn(move || outside((hear, tell), create, proxy_port));
+        let unsent = Unsent::default();
+        let counter = unsent.counter();
+        thread::spawn(move || outside((hear, tell), create, proxy_port, &counter));
 
         let clients = ["one", "two"].map(|word| {
             let mut client = TcpStream::connect((Ipv4Addr::LOCALHOST, relay_port)).unwrap();
@@ -110,5 +137,7 @@ mod tests {
             server.write_all(word.to_uppercase().as_bytes()).unwrap();
         }
         assert_eq!(clients.map(|client| io::read_to_string(client).unwrap()), ["ONE", "TWO"]);
+        unsent.wait(Duration::from_secs(30));
+        assert_eq!(Arc::strong_count(&unsent.0), 1);
     }
 }

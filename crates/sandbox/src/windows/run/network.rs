@@ -13,9 +13,10 @@ use crate::Error;
 use crate::windows::access::{self, Sid};
 use crate::windows::win32::desktop::Desktop;
 use crate::windows::win32::job::Job;
+use crate::windows::win32::pipe::{self, Way};
 use crate::windows::win32::process::{Process, Start};
 use crate::windows::win32::token::{self, Container};
-use crate::windows::win32::{pipe, profile, wide};
+use crate::windows::win32::{profile, wide};
 use crate::windows::{command_line, relay};
 
 /// The subcommand of stockade's executable that calls [`be_relay`].
@@ -41,6 +42,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), Error> {
 pub(super) struct Relay {
     job: Job,
     process: Process,
+    unsent: relay::Unsent,
     /// The proxy's address in a URL, and the relay's.
     addresses: [String; 2],
 }
@@ -75,12 +77,13 @@ impl Relay {
         let addresses = [proxy, relay::port(&mut hear)?].map(|port| format!("@127.0.0.1:{port}"));
         let user = token::user()?;
         let create = move |number| {
-            let [up, down] =
-                pipe_names(&name, number).map(|name| pipe::create(&name, &user, &container.package));
-            Ok((up?, down?))
+            let create = |way| pipe::create(&pipe_name(&name, number, way), way, &user, &container.package);
+            Ok((create(Way::Up)?, create(Way::Down)?))
         };
-        thread::Builder::new().spawn(move || relay::outside((hear, tell), create, proxy))?;
-        Ok(Relay { job, process, addresses })
+        let unsent = relay::Unsent::default();
+        let counter = unsent.counter();
+        thread::Builder::new().spawn(move || relay::outside((hear, tell), create, proxy, &counter))?;
+        Ok(Relay { job, process, unsent, addresses })
     }
 
     /// The plan's variables, with the relay's address wherever they have the proxy's.
@@ -94,9 +97,10 @@ impl Relay {
 }
 
 impl Drop for Relay {
-    /// The profile cannot be removed while its file is in use.
     fn drop(&mut self) {
+        self.unsent.wait(Duration::from_secs(2));
         self.job.terminate();
+        // The profile cannot be removed while its file is in use.
         let _ = self.process.wait(Some(Duration::from_secs(5)));
     }
 }
@@ -104,13 +108,14 @@ impl Drop for Relay {
 /// The whole life of the relay for the run with this name.
 pub fn be_relay(name: &str) -> io::Result<()> {
     relay::inside((io::stdin(), io::stdout()), |number| {
-        let [up, down] = pipe_names(name, number);
-        Ok((File::open(down)?, File::options().write(true).open(up)?))
+        let open = |way| pipe::open(&pipe_name(name, number, way), way);
+        Ok((open(Way::Down)?, open(Way::Up)?))
     })
 }
 
-fn pipe_names(run: &str, number: u64) -> [String; 2] {
-    ["up", "down"].map(|way| format!(r"\\.\pipe\{run}.{number}.{way}"))
+/// Not beneath `LOCAL\`, which is a namespace of the container's own.
+fn pipe_name(run: &str, number: u64, way: Way) -> String {
+    format!(r"\\.\pipe\{run}.{number}.{way:?}")
 }
 
 /// A program that uses the library has no relay in it.
