@@ -183,19 +183,6 @@ fn a_failed_run_says_which_of_its_paths_are_out_of_reach() {
 }
 
 #[test]
-fn a_run_that_fails_for_lack_of_network_is_not_told_to_open_it_all() {
-    let lookup = "python3 -ISc 'import socket; socket.gethostbyname(\"registry.test\")'";
-    each(|world| {
-        let errors = world.sh("", lookup).stderr;
-        let note = "reach the network; --allow-host allows a host, and --trace names those that it wants\n";
-        assert!(errors.ends_with(note), "{errors}");
-        let (_, outcome) = world.outcome("--allow-host registry.test", lookup);
-        assert_eq!(outcome["denials"][0]["grant"], "--network open");
-        assert_eq!(world.outcome("", "true < /dev/tcp/127.0.0.1/0").1["denials"], json!([]));
-    });
-}
-
-#[test]
 fn the_hosts_temp_folder_is_never_suggested() {
     each(|world| {
         let (_, denials) = denials(world, "", "echo > /var/tmp/$(basename @root).new");

@@ -255,7 +255,7 @@ fn a_failure_that_the_sandbox_may_have_caused_says_so() {
         ("cat ../sibling/file", outside),
         ("cat ../sibling/none", outside),
         ("cat ~/sibling/file", "the sandbox's own home"),
-        ("python3 -ISc 'import socket; socket.gethostbyname(\"registry.test\")'", "lack of network"),
+        ("echo 'npm error code EAI_AGAIN' >&2; exit 1", "lack of network"),
     ];
     each(|world| {
         let mut client = Client::new(world, "");

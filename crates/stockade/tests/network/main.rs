@@ -8,5 +8,6 @@ mod island;
 mod load;
 mod local;
 mod names;
+mod notes;
 mod tools;
 mod upstream;

@@ -61,6 +61,8 @@ impl Sockets {
             {
                 Some(Attempt::Port(local))
             }
+            // A resolver on the host's loopback, as systemd's is, is as closed as any other.
+            (Name::Ip(_, local), _) => Attempt::afar(local, false),
             (_, Some(file)) => real_path(file).ok().map(|path| Attempt::Socket(OsString::from_vec(path))),
             _ => None,
         };
