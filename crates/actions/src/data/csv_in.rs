@@ -1,6 +1,5 @@
 //! Reads CSV one row at a time.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::{self, Cursor, Read};
 
@@ -24,6 +23,8 @@ pub(super) struct Table<'a> {
     preamble: u64,
     /// The columns' names. One that has none is empty.
     header: Vec<String>,
+    /// Their keys in a row. As in PowerShell, a column without a name is `H` and its number.
+    keys: Vec<String>,
     /// Whether it was typed with a space after each delimiter, as its header shows.
     is_spaced: bool,
 }
@@ -53,7 +54,8 @@ impl<'a> Table<'a> {
         let delimiter = delimiter.map_or_else(|| find_delimiter(&sample), Ok).step("read", path)?;
         let text = Box::new(Cursor::new(sample).chain(rest).chain(&b"\n"[..]).chain(END.as_bytes()));
         let reader = parser(delimiter, Source { text, since_row: 0 });
-        let mut table = Table { context, path, reader, preamble, header: Vec::new(), is_spaced: false };
+        let mut table =
+            Table { context, path, reader, preamble, header: Vec::new(), keys: Vec::new(), is_spaced: false };
         table.read_header().step("read", path)?;
         Ok(table)
     }
@@ -69,21 +71,29 @@ impl<'a> Table<'a> {
         }
         self.trim(&mut row)?;
         let mut seen = HashSet::new();
-        match self.header.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
-            Some(name) => Err(self.fault(&row, &format!("two columns are named {name:?}"))),
-            None => Ok(()),
+        if let Some(name) = self.header.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
+            return Err(self.fault(&row, &format!("two columns are named {name:?}")));
         }
+        let key = |(index, name): (usize, &String)| {
+            let mut key = if name.is_empty() { format!("H{}", index + 1) } else { return name.clone() };
+            while seen.contains(&key) {
+                key.push('_');
+            }
+            key
+        };
+        self.keys = self.header.iter().enumerate().map(key).collect();
+        Ok(())
     }
 
     /// The index of a column, whose name may be in another case.
     pub fn column(&self, name: &str) -> Result<usize> {
-        let in_any_case = || self.header.iter().position(|known| known.to_lowercase() == name.to_lowercase());
-        let index = self.header.iter().position(|known| known == name).or_else(in_any_case);
+        let in_any_case = || self.keys.iter().position(|known| known.to_lowercase() == name.to_lowercase());
+        let index = self.keys.iter().position(|known| known == name).or_else(in_any_case);
         index.ok_or_else(|| {
             Error::Invalid(format!(
                 "{} has no column {name:?}; it has: {:.1000}",
                 self.path,
-                self.header.join(", ")
+                self.keys.join(", ")
             ))
         })
     }
@@ -106,7 +116,7 @@ impl<'a> Table<'a> {
             if wanted(&row) && (is_single || !is_blank(&row)) {
                 // Under a wide header, even a short row takes long.
                 self.context.go_on()?;
-                if !rows.push(Row(&self.header, &row)) {
+                if !rows.push(Row { header: &self.header, keys: &self.keys, cells: &row }) {
                     break;
                 }
             }
@@ -208,15 +218,18 @@ impl Read for Source<'_> {
     }
 }
 
-/// As in PowerShell, a missing cell is null, and a column without a name is `H` and its number.
-struct Row<'a>(&'a [String], &'a StringRecord);
+/// As in PowerShell, a missing cell is null.
+struct Row<'a> {
+    header: &'a [String],
+    keys: &'a [String],
+    cells: &'a StringRecord,
+}
 
 impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let cells = self.0.iter().enumerate().filter_map(|(index, name)| match self.1.get(index) {
-            None | Some("") if name.is_empty() => None,
-            cell if name.is_empty() => Some((Cow::Owned(format!("H{}", index + 1)), cell)),
-            cell => Some((Cow::from(name), cell)),
+        let cells = self.keys.iter().enumerate().filter_map(|(index, key)| match self.cells.get(index) {
+            None | Some("") if self.header[index].is_empty() => None,
+            cell => Some((key, cell)),
         });
         serializer.collect_map(cells)
     }

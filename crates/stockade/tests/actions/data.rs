@@ -69,6 +69,9 @@ fn csv_reads_alike_however_it_was_saved() {
         }
         world.write("a.csv", "a, b\n1, 2\n");
         assert_eq!(world.value("readCsv", json!({ "path": "a.csv" })), json!([{ "a": "1", "b": "2" }]));
+        world.write("a.csv", "H2,,,c\n1,2,3,4\n");
+        let unnamed = world.value("filterCsv", json!({ "path": "a.csv", "column": "H3", "pattern": "3" }));
+        assert_eq!(unnamed, json!([{ "H2": "1", "H2_": "2", "H3": "3", "c": "4" }]));
         world.write("a.csv", "a:b\n1\n");
         assert_eq!(
             world.value("readCsv", json!({ "path": "a.csv", "delimiter": ":" })),

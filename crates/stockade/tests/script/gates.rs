@@ -107,6 +107,20 @@ fn a_request_for_more_is_denied_without_powershell() {
 }
 
 #[test]
+fn a_program_is_not_taken_from_a_folder_that_one_run_could_write() {
+    once(|world| {
+        world.configure("[powershell.grants.a]\nprograms = ['tool']");
+        world.host("mkdir ~/tools");
+        let with_path = |job: &str, flags: &str| {
+            let mut command = world.command(&["sh", "-c", "PATH=~/tools:$PATH exec \"$@\"", "sh"]);
+            world.output(command.args(world.stockade_words(job, flags)))
+        };
+        with_path("run", "--write ~/tools -- cp /bin/true ../tools/tool").succeeds();
+        with_path("flow run listFiles", "--grant a").refused("the program `tool` is in no folder");
+    });
+}
+
+#[test]
 fn powershell_is_not_taken_from_where_a_command_can_write() {
     once(|world| {
         world.host(
