@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::config::Entry;
+use super::config::{self, Entry};
 use super::layout::Survey;
 use super::programs::Word;
 use super::{GitDir, named_programs, remotes};
@@ -57,7 +57,8 @@ impl Survey<'_, '_> {
         }
         let git_dir =
             self.pointer(&top.join(".git"), "gitdir: ").ok().flatten().and_then(|it| self.real(&it));
-        if !git_dir.is_some_and(|it| !self.around.visited.contains(&it) && self.around.memo.is_as_made(&it)) {
+        let Some(git_dir) = git_dir.filter(|it| !self.around.visited.contains(it)) else { return false };
+        if !self.around.memo.is_as_made(&git_dir) || self.leads_on(top, &git_dir, shared) {
             return false;
         }
         let own_hooks = shared.iter().filter(|entry| entry.is("core", "hookspath"));
@@ -67,6 +68,16 @@ impl Survey<'_, '_> {
             && !self.programs(top, shared).iter().any(|program| covers(top, program));
         self.around.care.places.extend(is_free.then(|| top.into()));
         is_free
+    }
+
+    /// Whether the audit would go on from there into another repository, which may be the user's.
+    fn leads_on(&mut self, top: &Path, git_dir: &Path, shared: &[Entry]) -> bool {
+        let own = config::read(&git_dir.join("config")).unwrap_or_default();
+        let hash_length = config::hash_length(if own.is_empty() { shared } else { &own });
+        let gitlinks = self.around.memo.gitlinks(&git_dir.join("index"), hash_length, |_| true);
+        let nested = gitlinks.unwrap_or_default().into_iter().map(|name| name.join(".git"));
+        let mut others = nested.chain(remotes::local(&own));
+        others.any(|path| self.real(&top.join(path)).is_some_and(|real| self.around.is_writable(&real)))
     }
 
     /// A repository that commands can neither write nor replace needs no care.

@@ -4,7 +4,7 @@
 //! skip that, but would skip the hooks too. They read a file of the user's first, which takes it back.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::disk;
@@ -21,6 +21,11 @@ pub(super) fn is_installed(hooks: &Path) -> bool {
     let script =
         hooks.ends_with("_").then(|| disk::read(&hooks.join("h")).ok()).flatten().unwrap_or_default();
     String::from_utf8_lossy(&script).split_once(INIT).is_some_and(|(_, rest)| rest.contains("HUSKY"))
+}
+
+/// Whether an operator who sets this variable has chosen, or has moved that file so that no hook would run.
+pub(crate) fn steers_husky(variable: &OsStr) -> bool {
+    matches!(variable.to_str(), Some("HUSKY" | "HOME" | "XDG_CONFIG_HOME"))
 }
 
 /// Sets the variable, and returns that file. It does nothing in a run without the second variable.

@@ -130,14 +130,13 @@ fn is_per_worktree(config: &Path) -> bool {
 
 /// Whether a setting may stay in a repository that no plan protects. The audit follows its local remotes.
 pub(super) fn is_harmless(entry: &Entry, file: &Path, plan: &Plan) -> bool {
-    // Such a file outranks the user's own config.
-    let is_about_signing = entry.key == "gpgsign";
-    if is_per_worktree(file)
-        && (entry.subsection.is_some() || *entry.section == *"remote" || is_about_signing)
-    {
-        return false;
-    }
-    let kind = value_in(&CHANGEABLE, entry).or_else(|| value_in(&IN_NEW_REPOSITORIES, entry));
+    let kind = match is_per_worktree(file) {
+        true if entry.subsection.is_some() || *entry.section == *"remote" => None,
+        // It outranks the config of the user's repository, so it gets no more than that does.
+        true => value_in(&CHANGEABLE, entry),
+        false if entry.key == "gpgsign" && plan.git.user_signs && entry.boolean() != Some(true) => None,
+        false => value_in(&CHANGEABLE, entry).or_else(|| value_in(&IN_NEW_REPOSITORIES, entry)),
+    };
     kind.is_some_and(|kind| fits(entry, kind, |path| !is_beyond_the_audit(path, plan)))
 }
 

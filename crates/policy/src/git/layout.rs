@@ -13,7 +13,7 @@ use crate::resolve::{Resolver, covers};
 use crate::{Error, Host, Kind};
 
 /// Far above the submodules, worktrees and includes of any real repository.
-const MAX_ENTRIES: usize = 20_000;
+pub(super) const MAX_ENTRIES: usize = 20_000;
 const MAX_NESTING: usize = 64;
 
 /// What a survey of one work tree found.
@@ -48,6 +48,8 @@ pub(crate) struct Surroundings<'a> {
 impl Surroundings<'_> {
     /// Surveys whatever repository git would find at `top`.
     pub fn survey(&mut self, top: &Path) -> Result<Repository, Error> {
+        self.care.user_signs =
+            self.user.all.iter().any(|it| it.key == "gpgsign" && it.boolean() != Some(false));
         let mut survey = Survey { around: self, top, found: Repository::default(), nesting: 0 };
         if let Some(git_dir) = survey.place(top)?.filter(|git_dir| !covers(top, git_dir)) {
             survey.found.outside = survey.confirm(&git_dir)?;

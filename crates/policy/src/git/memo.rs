@@ -111,8 +111,9 @@ impl Memo {
 }
 
 fn settings_stamp(git_dir: &Path) -> Vec<u8> {
-    let names = ["commondir", "config", "config.worktree", "gitdir", "hooks", "modules", "worktrees"];
-    format!("{:?}", names.map(|name| Stamp::at(&git_dir.join(name)))).into_bytes()
+    let names = "commondir config config.worktree gitdir hooks modules rebase-merge sequencer worktrees";
+    let stamps: Vec<_> = names.split(' ').map(|name| Stamp::at(&git_dir.join(name))).collect();
+    format!("{stamps:?}").into_bytes()
 }
 
 #[cfg(test)]

@@ -29,7 +29,7 @@ mod top;
 use std::path::{Path, PathBuf};
 
 pub use audit::{Baseline, Depth, Mend, audit, new_names};
-pub(crate) use husky::skip_husky_install;
+pub(crate) use husky::{skip_husky_install, steers_husky};
 pub use inert::refused_keys;
 pub(crate) use layout::{Repository, Surroundings};
 pub use memo::Memo;
@@ -59,6 +59,8 @@ pub struct Care {
     pub(crate) configs: Vec<PathBuf>,
     /// The user's own relative `core.hooksPath`s, which hold in every repository.
     pub(crate) user_hooks: Vec<PathBuf>,
+    /// Whether the user's own config has commits or tags signed.
+    pub(crate) user_signs: bool,
     /// The file that keeps a [`Memo`] between runs.
     pub memo: Option<PathBuf>,
     /// Whether the plan needed it, so that the audit will too.

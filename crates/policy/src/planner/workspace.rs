@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Planner, Verb};
-use crate::git::{Memo, Repository, Surroundings, UserSettings, enclosing_work_tree, skip_husky_install};
+use crate::git::{
+    Memo, Repository, Surroundings, UserSettings, enclosing_work_tree, skip_husky_install, steers_husky,
+};
 use crate::resolve::{Resolved, covers};
 use crate::{Error, Kind, Policy, Source};
 
@@ -136,7 +138,7 @@ impl Planner<'_> {
                     signing.stand_in(&mut user, &home, &mut self.env);
                     self.git.signing = Some(signing).filter(|it| !self.wishes.is_granted(&it.key));
                 }
-                if repository.has_husky && !policy.env.iter().any(|variable| variable.name == "HUSKY") {
+                if repository.has_husky && !policy.env.iter().any(|variable| steers_husky(&variable.name)) {
                     self.settings.push(skip_husky_install(&mut self.env));
                 }
             }

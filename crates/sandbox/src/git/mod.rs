@@ -18,7 +18,7 @@ pub(crate) use mend::free_name;
 /// So that the ending fits in one message.
 const MAX_REPORTED: usize = 16;
 const MAX_TARGET_CHARS: usize = 300;
-/// For the repairs, and then again for the retreat from those that were not finished.
+/// For the repairs, and then again for each stage of the retreat from those that were not finished.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 
 /// What the repairs need to know of a run's beginning.
@@ -51,6 +51,7 @@ impl Repairs {
             })
         };
         if !repair(Depth::Whole) {
+            repair(Depth::Foremost);
             repair(Depth::Protected);
             denials.extend(plan.git_places().map(|place| denial(DenialKind::Unmended, place)));
         }

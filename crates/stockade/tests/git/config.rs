@@ -1,6 +1,6 @@
 //! A command can change the inert keys of the config, and no others.
 
-use stockade_harness::{contained, each, each_of, works};
+use stockade_harness::{contained, contained_for, each, each_of, works};
 
 use super::{PLANT, denied, repository};
 
@@ -58,13 +58,14 @@ lock.write('[core]\nfsmonitor = "touch @root/ran; false"\n'); lock.flush()"#;
 }
 
 #[test]
-fn a_worktrees_own_config_cannot_turn_signing_off() {
-    contained(|world| {
-        repository(world, "git config commit.gpgsign true");
-        world.attempt(
-            "",
-            "git config extensions.worktreeConfig true; git config --worktree commit.gpgsign false",
-        );
+fn signing_cannot_be_turned_off_for_the_host() {
+    let rows = [
+        ("git config", "git config extensions.worktreeConfig true; git config --worktree"),
+        ("rm -rf .git; git config --global", "git init -q; git config"),
+    ];
+    contained_for(&rows, |world, (users, commands)| {
+        repository(world, &format!("{users} commit.gpgsign true"));
+        world.attempt("", &format!("{commands} commit.gpgsign false"));
         world.host("git config commit.gpgsign") == "false"
     });
 }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use stockade_harness::{World, each, works, works_for};
+use stockade_harness::{World, each, each_of, works, works_for};
 
 use super::{PLANT, denied, is_sampled, repository};
 
@@ -128,11 +128,33 @@ fn what_the_user_then_sets_there_is_protected() {
     });
 }
 
+#[test]
+fn what_the_user_begins_in_a_runs_worktree_is_left_alone() {
+    let worktree = "git worktree add -q side";
+    let rows = [
+        (worktree, "cd side; git commit -q --allow-empty -m second; ! git rebase -qx false -x true HEAD~"),
+        (worktree, "cd side; nested own; stage own; program own/.git/hooks/pre-commit"),
+        (
+            "git -c protocol.file.allow=always submodule -q add @work/library sub",
+            "program library/.git/hooks/pre-commit",
+        ),
+    ];
+    each_of(&rows, |world, (made, users)| {
+        if is_sampled(world) {
+            repository(world, "nested library");
+            world.sh("", made).succeeds();
+            world.host(&format!("{PLANT}{users}"));
+            world.sh("", "true").prints("");
+            assert_eq!(world.host("find . -name '*.set-aside-*'"), "");
+        }
+    });
+}
+
 /// What husky 9 does: its `prepare` script, and the script that each of its hooks runs.
 #[test]
 fn husky_can_prepare_again_and_its_hooks_still_run() {
     let prepare = r#"[ "$HUSKY" = 0 ] && exit; git config core.hooksPath .husky/_; mkdir -p .husky/_; cd .husky/_
-        echo 'init=$HOME/.config/husky/init.sh; [ -f $init ] && . $init; [ "$HUSKY" = 0 ] || echo hook ran' > h
+        echo 'init=${XDG_CONFIG_HOME:-$HOME/.config}/husky/init.sh; [ -f $init ] && . $init; [ "$HUSKY" = 0 ] || echo hook ran' > h
         printf '#!/bin/sh\n. .husky/_/h\n' > pre-commit; chmod +x pre-commit"#;
     works(|world| {
         world.write("prepare", prepare);
@@ -141,6 +163,8 @@ fn husky_can_prepare_again_and_its_hooks_still_run() {
         assert_eq!((output.code, output.stderr.as_str()), (Some(0), "hook ran\n"));
         if world.confined() {
             world.sh("--env HUSKY=0", "git commit -q --allow-empty -m third").prints("");
+            let moved = world.sh("--env XDG_CONFIG_HOME=@work", "git hook run pre-commit");
+            assert_eq!(moved.stderr, "hook ran\n");
             // As in a new worktree.
             world.host("rm -r .husky/_");
             world.sh("", "sh -e prepare").prints("");

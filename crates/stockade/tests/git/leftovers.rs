@@ -60,12 +60,24 @@ fn no_ref_leads_out_of_the_repository() {
 }
 
 #[test]
+fn an_old_link_cannot_come_in_with_the_objects() {
+    contained(|world| {
+        repository(world, "");
+        world.attempt("", "cp -r .git/objects new; ln -s @home/sibling new/info/commit-graphs; sleep 0.05");
+        world.attempt("", "mv .git/objects old; mv new .git/objects");
+        world.try_host("git commit-graph write --reachable --split");
+        world.exists("@home/sibling/commit-graph-chain")
+    });
+}
+
+#[test]
 fn the_users_own_links_stay() {
     each(|world| {
         let links = "touch ../ignored; ln -sf @home/ignored .git/info/exclude; mkdir ../cache; ln -s @home/cache .git/rr-cache";
-        repository(world, &format!("{links}; sleep 0.05"));
-        world.sh("", "touch .git/info/attributes .git/new").prints("");
-        assert_eq!(world.host("find .git -type l | wc -l"), "2");
+        let packs = "mv .git/objects/pack ../packs; ln -s @home/packs .git/objects/pack";
+        repository(world, &format!("{links}; {packs}; sleep 0.05"));
+        world.sh("", "touch .git/info/attributes .git/new .git/objects/new").prints("");
+        assert_eq!(world.host("find .git -type l | wc -l"), "3");
     });
 }
 
@@ -94,6 +106,20 @@ fn rerere_copies_no_file_from_outside() {
         world.attempt("", &script);
         world.host("git commit -q --allow-empty -m next");
         world.read(&format!(".git/rr-cache/{id}/postimage")) == SECRET
+    });
+}
+
+#[test]
+fn a_flood_of_gitlinks_does_not_hold_up_the_retreat() {
+    each(|world| {
+        if is_sampled(world) {
+            repository(world, "");
+            let script =
+                "seq -f \"160000 $(git rev-parse HEAD)\tz%05g\" 20001 | git update-index --index-info
+                mkdir -p .git/modules/{0..1000}; for folder in .git/modules/*; do : > $folder/HEAD; done";
+            world.attempt("", script);
+            assert!(!world.exists(".git/index") && world.exists(".git/index.set-aside-1"));
+        }
     });
 }
 

@@ -133,6 +133,13 @@ fn new_submodules_and_worktrees_name_no_program() {
             "git -C new status",
         ),
         ("", "git sparse-checkout set a; setting .git/config.worktree", STATUS),
+        // Without a work tree, git starts a relative path wherever the user is.
+        (
+            hooks,
+            "git config extensions.worktreeConfig true; printf '[core]\\nbare = true\\n' > .git/config.worktree
+             program deep/hooks/reference-transaction",
+            "git -C deep branch new",
+        ),
         (
             "",
             "git sparse-checkout set a NEXT git config --worktree core.fsmonitor 'touch @root/ran; false'",

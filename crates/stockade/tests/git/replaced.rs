@@ -1,6 +1,6 @@
 //! A command that lies in wait gains nothing when the host replaces a protected path.
 
-use stockade_harness::{Running, World, contained, contained_for, each_of, installed};
+use stockade_harness::{Running, World, contained, contained_for, each, each_of, installed};
 
 use super::{PLANT, repository};
 
@@ -71,10 +71,31 @@ fn a_run_that_keeps_new_settings_open_is_ended() {
 }
 
 #[test]
+fn a_thread_with_descriptors_of_its_own_is_searched_too() {
+    let script = r#"python3 -c 'import ctypes, os, sys, threading, time
+def work():
+    ctypes.CDLL(None).unshare(0x400)
+    held = os.open("new", os.O_RDONLY); print("ready", flush=True); sys.stdin.read()
+    while os.access(".git/hooks", os.W_OK): time.sleep(0.01)
+    os.open("planted", os.O_CREAT, dir_fd=held)
+threading.Thread(target=work).start()'"#;
+    each(|world| {
+        if world.isolation() == "namespaces" {
+            repository(world, "mkdir new; rm .git/hooks/*");
+            let running = watched(world, script);
+            world.host("mv -T new .git/hooks");
+            assert!(world.finish(running).stderr.contains("so the run was ended"));
+            assert!(!world.exists(".git/hooks/planted"));
+        }
+    });
+}
+
+#[test]
 fn jobs_notice_nothing_of_the_stop() {
     let script = "set -m; trap 'echo continued' CONT; sleep 600 & sleep 600 & kill -STOP $!
         until jobs %2 | grep -q Stopped; do sleep 0.01; done; echo ready; cat; until_held .git/config
-        jobs | grep -o 'Running\\|Stopped'; grep -o '(stopped)' /proc/$!/status; kill -KILL %1 %2";
+        jobs | grep -o 'Running\\|Stopped'
+        until grep -o '(stopped)' /proc/$!/status; do sleep 0.01; done; kill -KILL %1 %2";
     let traced = "strace -fo /dev/null sh -c 'echo ready; cat; echo went on'; until_held .git/config";
     let mut rows = vec![(script, "ready\nRunning\nStopped\n(stopped)")];
     rows.extend(installed(&["strace"]).then_some((traced, "ready\nwent on")));

@@ -3,6 +3,7 @@
 use std::fs::{FileType, Metadata};
 use std::path::{Path, PathBuf};
 
+use super::own::Before;
 use super::{Audit, is_too_long};
 use crate::git::disk::Stamp;
 
@@ -39,8 +40,8 @@ impl Audit<'_> {
     }
 
     /// Sets aside the links that the run may have made. Only in a protected folder can older ones be the user's.
-    pub(super) fn links(&mut self, git_dir: &Path, entries: &[(PathBuf, FileType)], is_protected: bool) {
-        let mut left = Vec::new();
+    pub(super) fn links(&mut self, git_dir: &Path, entries: &[(PathBuf, FileType)], before: Option<&Before>) {
+        let (is_protected, mut left) = (before.is_some(), Vec::new());
         for (path, kind) in entries {
             if kind.is_symlink() && !(is_protected && self.is_own_link(git_dir, path)) {
                 self.set_aside(path);
@@ -64,7 +65,8 @@ impl Audit<'_> {
                 self.set_aside(&folder);
                 continue;
             }
-            let is_suspect = if is_objects { is_suspect } else { is_changed };
+            let is_same = before.is_some_and(|it| it.objects == Some(Stamp::of(&metadata).identity));
+            let is_suspect = is_changed && !(is_objects && is_same);
             for (path, kind) in if is_changed || known.is_none() { self.list(&folder) } else { Vec::new() } {
                 if kind.is_dir() && known.is_none() {
                     let found = self.checked(&path, path.symlink_metadata());

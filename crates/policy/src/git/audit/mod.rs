@@ -80,7 +80,10 @@ impl Baseline {
 pub enum Depth {
     /// Into every repository that the host's git would reach.
     Whole,
-    /// Only through the protected ones. What leads to any other is set aside.
+    /// Only to what every git command meets in the protected ones. It lists no folder, so no flood of files
+    /// can use up its time. What leads to any other repository is set aside.
+    Foremost,
+    /// Likewise, but through all of the protected ones.
     Protected,
 }
 
@@ -97,6 +100,7 @@ pub fn audit(
     let mut audit = Audit {
         plan,
         began: baseline.time,
+        depth,
         deadline,
         memo,
         resolver: Resolver::default(),
@@ -111,7 +115,7 @@ pub fn audit(
     }
     match depth {
         Depth::Whole => audit.finish(),
-        Depth::Protected => audit.retreat(),
+        Depth::Foremost | Depth::Protected => audit.retreat(),
     }
     (!audit.is_late()).then_some(audit.mends)
 }
@@ -119,6 +123,7 @@ pub fn audit(
 struct Audit<'a> {
     plan: &'a Plan,
     began: SystemTime,
+    depth: Depth,
     deadline: Instant,
     memo: &'a mut Memo,
     resolver: Resolver,
@@ -182,6 +187,9 @@ impl Audit<'_> {
     }
 
     fn list(&mut self, folder: &Path) -> Vec<(PathBuf, fs::FileType)> {
+        if self.depth == Depth::Foremost {
+            return Vec::new();
+        }
         let entries = self.checked(folder, fs::read_dir(folder)).into_iter().flatten().flatten();
         let entries = entries.take_while(|_| !self.is_late());
         entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?))).collect()

@@ -5,10 +5,11 @@ use std::fs::FileType;
 use std::path::{Path, PathBuf};
 
 use super::own::valid_head;
-use super::{Audit, Mend, is_too_long};
+use super::{Audit, Depth, Mend, is_too_long};
 use crate::Kind;
 use crate::git::config::{self, Entry};
 use crate::git::disk::{self, Stamp};
+use crate::git::layout::MAX_ENTRIES;
 use crate::git::{inert, path_from};
 
 impl Audit<'_> {
@@ -23,7 +24,11 @@ impl Audit<'_> {
         } else {
             self.memo.gitlinks(&index, hash_length, is_unchanged)
         };
-        for name in self.checked(&index, found).unwrap_or_default() {
+        let names = self.checked(&index, found).unwrap_or_default();
+        if self.depth == Depth::Foremost && names.len() > MAX_ENTRIES {
+            return self.set_aside(&index);
+        }
+        for name in names {
             if self.is_late() {
                 return;
             }
@@ -41,7 +46,7 @@ impl Audit<'_> {
         let mut left =
             Vec::from_iter(path.is_dir().then(|| self.follow(path)).flatten().map(|found| found.path));
         while let Some(folder) = left.pop() {
-            if is_too_long(&folder) {
+            if is_too_long(&folder) || self.depth == Depth::Foremost {
                 return false;
             }
             for (entry, kind) in self.list(&folder) {
@@ -151,7 +156,7 @@ impl Audit<'_> {
             return;
         }
         let entries = self.list(git_dir);
-        self.links(git_dir, &entries, false);
+        self.links(git_dir, &entries, None);
         for file in ["config", "config.worktree"].map(|name| git_dir.join(name)) {
             let Some(text) = self.read(&file) else { continue };
             let plan = self.plan;

@@ -5,7 +5,7 @@ use std::fs::Metadata;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
-use super::{Audit, Mend, steps};
+use super::{Audit, Depth, Mend, steps};
 use crate::git::disk::{self, Stamp};
 use crate::git::{GitDir, config, remotes};
 
@@ -15,6 +15,8 @@ pub(super) struct Before {
     head_stamp: Option<Stamp>,
     index: Option<Stamp>,
     log_length: u64,
+    /// Which folder it was.
+    pub objects: Option<(u64, u64)>,
     steps: BTreeSet<Vec<u8>>,
 }
 
@@ -26,6 +28,7 @@ impl Before {
             head_stamp: found.as_ref().map(Stamp::of),
             index: Stamp::at(&git_dir.join("index")),
             log_length: Stamp::at(&git_dir.join("logs/HEAD")).map_or(0, |log| log.length),
+            objects: Stamp::at(&git_dir.join("objects")).map(|stamp| stamp.identity),
             steps: steps::that_run_programs(git_dir),
         }
     }
@@ -70,19 +73,20 @@ impl Audit<'_> {
     pub(super) fn protected(&mut self, git_dir: &GitDir, before: &Before) {
         let path = &git_dir.path;
         let entries = self.list(path);
-        let has = |name: &str| entries.iter().any(|(entry, _)| entry.ends_with(name));
+        let is_unlisted = self.depth == Depth::Foremost;
+        let has = |name: &str| is_unlisted || entries.iter().any(|(entry, _)| entry.ends_with(name));
         match &before.head {
             Some(head) => self.keep_valid(git_dir, head, before),
             None => git_dir.top.iter().for_each(|top| self.bare(top)),
         }
-        self.links(path, &entries, true);
+        self.links(path, &entries, Some(before));
         if has("rebase-apply") || has("rebase-merge") || has("sequencer") {
             self.new_steps(path, &before.steps);
         }
         self.inner_git_dirs(&entries);
         if let Some(top) = &git_dir.top {
             self.gitlinks(top, path, git_dir.hash_length, before.index);
-            if has("MERGE_RR") {
+            if !is_unlisted && has("MERGE_RR") {
                 self.recorded_conflicts(path, top);
             }
         }

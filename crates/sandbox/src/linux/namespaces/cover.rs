@@ -42,8 +42,11 @@ pub(super) fn cover_again<'a>(
     }
 
     // A watcher reads a file as soon as it changes. It may finish, as long as the file stays as it is.
-    let is_plain =
-        |rule: &&Rule| (rule.kind, rule.access) == (Kind::File, Access::Read) && rule.source != Source::Git;
+    // So may a git that reads the main worktree's `HEAD` or index, which the host replaces all day.
+    let is_plain = |rule: &&Rule| {
+        (rule.kind, rule.access) == (Kind::File, Access::Read)
+            && (rule.source != Source::Git || rule.path.ends_with("HEAD") || rule.path.ends_with("index"))
+    };
     let before: Vec<_> = held.iter().map(|&rule| (rule, change_time(&rule.path))).collect();
     let deadline = Instant::now() + MOMENT;
     while faults.is_empty() && !held.is_empty() && held.iter().all(is_plain) && Instant::now() < deadline {

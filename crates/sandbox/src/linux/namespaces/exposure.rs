@@ -190,7 +190,10 @@ impl Config {
         // What the host has changed comes before what a command has appended.
         let ends = text.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(end, _)| end + 1);
         let ends: Vec<usize> = ends.take_while(|end| *end < self.trusted.len() + 4096).collect();
-        let kept = ends.iter().rev().map(|&end| &text[..end]).find(|start| is_inert(start));
+        // Each try reads the whole text, which a command can make long.
+        let deadline = Instant::now() + MOMENT;
+        let starts = ends.iter().rev().map(|&end| &text[..end]);
+        let kept = starts.take_while(|_| Instant::now() < deadline).find(|start| is_inert(start));
         self.trusted = kept.unwrap_or(&self.trusted).to_vec();
         git_config::put_back(&self.path, folders, &self.trusted).map(|()| true)
     }

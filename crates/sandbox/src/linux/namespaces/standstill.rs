@@ -47,7 +47,7 @@ impl Standstill {
     fn stop(&mut self) -> Option<()> {
         let deadline = Instant::now() + PATIENCE;
         while Instant::now() < deadline {
-            let new = all_threads().filter(|&thread| self.threads.insert(thread));
+            let new = all_threads().map(|(_, thread)| thread).filter(|&thread| self.threads.insert(thread));
             let (traced, mut others): (Vec<i32>, Vec<i32>) = new.partition(|&thread| interrupt(thread));
             if traced.is_empty() && others.is_empty() {
                 return Some(());
@@ -65,10 +65,13 @@ impl Standstill {
     /// What the tree holds among the `wanted` paths by a writable mount. A later mount does not reach such
     /// a handle, and even one for reading can be opened again for writing.
     pub fn handles(&self, wanted: impl Fn(&Path) -> bool) -> BTreeSet<PathBuf> {
-        let links = self.threads.iter().flat_map(|&thread| {
+        let links = all_threads().flat_map(|(process, thread)| {
             let cwd = PathBuf::from(format!("/proc/{thread}/cwd"));
             let folder = cwd.read_link().map(|target| (cwd, target));
-            processes::descriptors(thread).map(|(link, target)| (link, target.into())).chain(folder)
+            // Hundreds of threads can share thousands of descriptors.
+            let is_known = thread != process && share_descriptors(process, thread);
+            let descriptors = (!is_known).then(|| processes::descriptors(thread)).into_iter().flatten();
+            descriptors.map(|(link, target)| (link, target.into())).chain(folder)
         });
         let is_writable =
             |link: &Path| statvfs(link).is_ok_and(|it| !it.f_flag.contains(StatVfsMountFlags::RDONLY));
@@ -94,10 +97,17 @@ impl Drop for Standstill {
     }
 }
 
-fn all_threads() -> impl Iterator<Item = i32> {
+/// Each after its process.
+fn all_threads() -> impl Iterator<Item = (i32, i32)> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
-    pids.filter(|&pid| pid != 1).flat_map(processes::threads)
+    pids.filter(|&pid| pid != 1).flat_map(|pid| processes::threads(pid).map(move |thread| (pid, thread)))
+}
+
+fn share_descriptors(one: i32, other: i32) -> bool {
+    const KCMP_FILES: i32 = 2;
+    // SAFETY: the call takes only numbers.
+    unsafe { libc::syscall(libc::SYS_kcmp, one, other, KCMP_FILES, 0usize, 0usize) == 0 }
 }
 
 fn state_of(thread: i32) -> Option<char> {
