@@ -1,5 +1,6 @@
 //! Protects what a repository's settings and index name in its work tree.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -15,13 +16,17 @@ impl Survey<'_, '_> {
     /// For a bare repository, `top` is the git folder itself.
     pub(super) fn checkout(&mut self, top: &Path, git_dir: GitDir, settings: &[Entry]) -> Result<(), Error> {
         let user = self.around.user;
-        git_dir.hooks.iter().chain(&user.hooks).try_for_each(|folder| self.hooks(&top.join(folder)))?;
-        let programs = self.programs(top, settings);
-        if let Some(known) = self.around.care.git_dirs.iter_mut().rfind(|known| known.path == git_dir.path) {
-            known.programs =
-                programs.iter().filter_map(|path| Some(path.strip_prefix(top).ok()?.into())).collect();
+        // The side that receives a push starts relative paths at its git folder, and a remote can be `.`.
+        for start in BTreeSet::from([top, &git_dir.path, &git_dir.common]) {
+            git_dir.hooks.iter().chain(&user.hooks).try_for_each(|folder| self.hooks(&start.join(folder)))?;
+            let programs = self.programs(start, settings);
+            let mut known = self.around.care.git_dirs.iter_mut().filter(|_| start == top);
+            if let Some(known) = known.rfind(|known| known.path == git_dir.path) {
+                known.programs =
+                    programs.iter().filter_map(|path| Some(path.strip_prefix(top).ok()?.into())).collect();
+            }
+            self.found.protected.extend(programs);
         }
-        self.found.protected.extend(programs);
         for remote in remotes::local(settings).iter().map(|remote| top.join(remote)) {
             // The audit finds the missing ones by itself, but reads no includes.
             let is_needed = !self.found.includes.is_empty() || remote.symlink_metadata().is_ok();

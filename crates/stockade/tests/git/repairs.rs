@@ -167,7 +167,16 @@ fn new_submodules_and_worktrees_name_no_program() {
 fn a_local_remote_runs_no_planted_hook() {
     let armed = |name| format!("git init -q --bare {name}; program {name}/hooks/pre-receive");
     let push = "git push origin main";
+    let (relative, new_branch) = ("git config core.hooksPath own", "git push origin main:other");
+    let receiving = |url, folder| format!("git remote add origin {url}; program {folder}/own/pre-receive");
     host_runs_no_planted_code(&[
+        (relative, &receiving(".", ".git"), new_branch),
+        (relative, &format!("git worktree add new; {}", receiving("new", ".git/worktrees/new")), new_branch),
+        (
+            "git config --global core.hooksPath own",
+            &format!("git init -q --bare new; {}", receiving("new", "new")),
+            push,
+        ),
         ("git init -q --bare own.git; git remote add origin own.git", &armed("own.git"), push),
         ("", &format!("git remote add origin ./new; {}", armed("new.git")), push),
         ("", &format!("git remote add origin ~/new; {}", armed("~/new")), push),

@@ -128,20 +128,26 @@ impl Audit<'_> {
             self.set_aside(&pointer);
         }
         self.remotes(&common, &settings, &[top.unwrap_or(git_dir)]);
+        // The side that receives a push starts relative paths at its git folder.
+        self.relative_programs(git_dir, &common);
         let Some(top) = top else { return };
         self.gitlinks(top, git_dir, config::hash_length(&settings), None);
         self.recorded_conflicts(git_dir, top);
+        self.relative_programs(top, &common);
+    }
+
+    /// Sets aside what the user's settings would run from `start`, unless it is a copy of the user's own.
+    fn relative_programs(&mut self, start: &Path, common: &Path) {
         let care = &self.plan.git;
         let sharing = || care.git_dirs.iter().filter(|known| known.common == common);
         for hooks in sharing().flat_map(|known| &known.hooks).chain(&care.user_hooks) {
             let models: Vec<PathBuf> =
                 sharing().filter_map(|known| Some(known.top.as_ref()?.join(hooks))).collect();
-            self.hooks(&top.join(hooks), &models);
+            self.hooks(&start.join(hooks), &models);
         }
-        // In a new worktree, a relative path in the shared config names another file.
         for (model, name) in sharing().flat_map(|known| known.programs.iter().map(|name| (&known.top, name)))
         {
-            let Some(found) = self.follow(&top.join(name)).filter(|it| it.kind == Kind::File) else {
+            let Some(found) = self.follow(&start.join(name)).filter(|it| it.kind == Kind::File) else {
                 continue;
             };
             let model = model.as_ref().and_then(|model| disk::read(&model.join(name)).ok());
