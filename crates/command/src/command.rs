@@ -22,7 +22,7 @@ pub struct Command {
     args: Vec<OsString>,
     cwd: Option<PathBuf>,
     env: Vec<(OsString, OsString)>,
-    policy: Policy,
+    pub(crate) policy: Policy,
     plan: Option<Plan>,
     streams: [Option<Stdio>; 3],
     terminal: Option<WindowSize>,
@@ -78,6 +78,10 @@ impl Command {
     pub(crate) fn words(&self) -> impl Iterator<Item = &OsString> {
         let (What::Program(first) | What::Text { text: first, .. }) = &self.what;
         [first].into_iter().chain(&self.args)
+    }
+
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self.what, What::Text { .. })
     }
 
     /// Adds an argument.
@@ -163,11 +167,13 @@ impl Command {
     /// Makes the plan for the next start, to look at first. Each start otherwise makes its own,
     /// because what must be protected changes as the workspace does.
     pub fn plan(&mut self) -> Result<&Plan, Error> {
+        self.plan_on(&self.host()?)
+    }
+
+    pub(crate) fn host(&self) -> Result<Host, Error> {
         let mut host = current_host()?;
-        if let Some(cwd) = &self.cwd {
-            host.cwd.push(cwd);
-        }
-        self.plan_on(&host)
+        host.cwd.extend(&self.cwd);
+        Ok(host)
     }
 
     /// [`plan`](Self::plan) for another folder and environment than this process's.
@@ -208,7 +214,8 @@ impl Command {
         let (program, args, shell) = match &self.what {
             What::Program(program) => (program.clone(), self.args.clone(), None),
             What::Text { text, shell } => {
-                let call = shell::Invocation::of(shell.as_deref(), text, &self.args, &mut plan)?;
+                let has_env = !self.env.is_empty();
+                let call = shell::Invocation::of(shell.as_deref(), text, &self.args, has_env, &mut plan)?;
                 (call.program, call.args, Some(call.name))
             }
         };

@@ -50,19 +50,13 @@ impl Gateway {
         }
         let is_lasting = is_shared || !reach.publish.is_empty();
         let loopback = (is_lasting || !ports.is_empty()).then(|| Arc::new(Loopback::new(ports, is_lasting)));
-        Ok(Gateway {
-            kind: (plan.network, plan.isolation),
-            reach: reach.clone(),
-            loopback,
-            proxy,
-            state: state.into(),
-        })
+        Ok(Gateway { kind: kind(plan), reach: reach.clone(), loopback, proxy, state: state.into() })
     }
 
     /// Whether a run of `plan` can use it, and would get no more by it than its plan allows.
     pub fn fits(&self, plan: &Plan) -> bool {
         let (own, other) = (&self.reach, &plan.reach);
-        self.kind == (plan.network, plan.isolation)
+        self.kind == kind(plan)
             && (&own.hosts, &own.publish, &own.upstream) == (&other.hosts, &other.publish, &other.upstream)
             && own.always_proxy == other.always_proxy
     }
@@ -141,6 +135,15 @@ impl Pass {
             .map(|it| Denial { kind: DenialKind::Network, target: it.target, grant: it.rule.map(grant) })
             .collect()
     }
+}
+
+/// For some plans `auto` means `landlock`, whose loopback is not that of the others.
+fn kind(plan: &Plan) -> (Network, Isolation) {
+    let is_auto = cfg!(target_os = "linux") && plan.isolation == Isolation::Auto;
+    (
+        plan.network,
+        if is_auto && plan.missing_denial().is_some() { Isolation::Landlock } else { plan.isolation },
+    )
 }
 
 fn publish(port: u16) -> Result<Vec<TcpListener>, Error> {

@@ -86,6 +86,11 @@ impl Plan {
     pub fn carve_outs(&self) -> impl Iterator<Item = &Rule> {
         self.steps().filter(|(rule, around)| rule.access < *around).map(|(rule, _)| rule)
     }
+
+    /// The operator's denial of a path that does not exist, which no mount can enforce.
+    pub fn missing_denial(&self) -> Option<&Rule> {
+        self.carve_outs().find(|rule| rule.kind == Kind::Missing && rule.source == Source::Operator)
+    }
 }
 
 fn rule_for<'a>(rules: &'a [Rule], path: &Path) -> Option<&'a Rule> {

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-const WORDS: [&str; 10] =
-    ["token", "passw", "secret", "_auth", "authorization", "apikey", "_key", "-key", "_pat=", "bearer"];
+const WORDS: &str = "token passw secret _auth authident authorization apikey _key -key _pat= bearer";
 
 /// Names that usually hold secrets.
 const NAMES: [&str; 14] = [
@@ -40,7 +39,7 @@ pub fn is_secret_name(path: &Path) -> bool {
 /// Whether a setting names a secret or holds a URL with user info. It errs towards yes.
 pub fn looks_secret(text: &[u8]) -> bool {
     let text = String::from_utf8_lossy(text).to_ascii_lowercase();
-    WORDS.iter().any(|word| text.contains(word)) || has_user_info(&text)
+    WORDS.split(' ').any(|word| text.contains(word)) || has_user_info(&text)
 }
 
 fn has_user_info(text: &str) -> bool {
@@ -52,12 +51,22 @@ fn has_user_info(text: &str) -> bool {
 pub(crate) fn without_secrets(text: &[u8], is_toml: bool) -> (Vec<u8>, bool) {
     let lines = || text.split_inclusive(|&byte| byte == b'\n');
     let is_comment = |line: &&[u8]| matches!(line.trim_ascii_start(), [b'#' | b';', ..]);
-    let in_comment = lines().filter(is_comment).any(|line| line.contains(&b'=') && looks_secret(line));
+    let may_set = |line: &&[u8]| !is_toml || line.contains(&b'=');
+    let in_comment = lines().filter(is_comment).filter(may_set).any(looks_secret);
     if let Some(mut table) = is_toml.then(|| toml::from_slice::<toml::Table>(text).ok()).flatten() {
         let had_any = strip(&mut table);
         return (table.to_string().into(), had_any || in_comment);
     }
-    let is_secret = |line: &&[u8]| looks_secret(line) || line.trim_ascii_start().starts_with(b"key");
+    // In YAML and in pip's settings, a value goes on in the lines that are indented further.
+    let mut secret_depth = None;
+    let is_secret = |line: &&[u8]| {
+        let text = line.trim_ascii_start();
+        let depth = line.len() - text.len();
+        if !secret_depth.is_some_and(|outer| text.is_empty() || depth > outer) {
+            secret_depth = (looks_secret(line) || text.starts_with(b"key")).then_some(depth);
+        }
+        secret_depth.is_some()
+    };
     let (secret, harmless): (Vec<&[u8]>, _) = lines().filter(|line| !is_comment(line)).partition(is_secret);
     (harmless.concat(), in_comment || !secret.is_empty())
 }

@@ -24,6 +24,21 @@ impl Plan {
         !self.is_withheld(access, path, (!is_own).then_some(granted)) && (is_own || !is_risky())
     }
 
+    /// Whether to suggest reading `path`, by its text alone: the answer is the same whatever lies there.
+    /// Which dot-files hold secrets only their content and mode could tell, so none is suggested.
+    pub fn may_suggest_unseen(&self, path: &Path) -> bool {
+        !(self.is_withheld(Access::Read, path, Some(path))
+            || is_shared_temp(path)
+            || is_secret_name(path)
+            || self.is_among_dot_files(path))
+    }
+
+    /// Whether a name is hidden in that part of `path` which does not lead to the workspace too.
+    fn is_among_dot_files(&self, path: &Path) -> bool {
+        let shared = self.workspace.iter().zip(path).take_while(|(ours, its)| ours == its).count();
+        path.iter().skip(shared).any(is_hidden)
+    }
+
     /// Whether to suggest that this Unix socket be allowed.
     pub fn may_suggest_socket(&self, path: &Path) -> bool {
         let is_key_service =
@@ -48,9 +63,8 @@ impl Plan {
 
     /// Whether `path` lies where the host looks for programs or settings, so that to write it is to run code there.
     fn steers_host(&self, path: &Path) -> bool {
-        let shared = self.workspace.iter().zip(path).take_while(|(ours, its)| ours == its).count();
         let mut search_path = self.env.get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths);
-        path.iter().skip(shared).any(is_hidden)
+        self.is_among_dot_files(path)
             || search_path.any(|folder| covers(&folder, path))
             || self
                 .rule_for(path)

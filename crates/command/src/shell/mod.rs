@@ -26,21 +26,24 @@ pub(crate) struct Invocation {
 
 impl Invocation {
     /// The call of `shell`, or of the default one. It adds to the plan's variables what the shell needs.
+    /// `has_env` says that some of those are the command's own, and not the operator's.
     pub fn of(
         shell: Option<&OsStr>,
         text: &OsStr,
         more: &[OsString],
+        #[cfg_attr(not(target_os = "linux"), expect(unused_variables))] has_env: bool,
         plan: &mut Plan,
     ) -> Result<Self, Error> {
         let program = shell.map_or_else(|| default(plan), Into::into);
         let name = Path::new(&program).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         #[cfg(target_os = "linux")]
         if shell.is_none() && name == "bash" && more.is_empty() {
-            if let Some(mut args) = plain::words(text, plan) {
-                return Ok(Invocation { program: args.remove(0), args, name });
-            }
             // Without it, bash asks the name service for the user's.
             plan.env.entry("SHELL".into()).or_insert_with(|| program.clone());
+            // A `PATH` of the command's choice would have the host searched for it.
+            if !has_env && let Some(mut args) = plain::words(text, plan) {
+                return Ok(Invocation { program: args.remove(0), args, name });
+            }
         }
         let args = match name.to_ascii_lowercase().as_str() {
             "pwsh" | "pwsh-preview" | "powershell" | "cmd" if !more.is_empty() => {

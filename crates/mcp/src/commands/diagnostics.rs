@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use serde::Serialize;
-use stockade_command::{DenialKind, Outcome, by_its_text, is_closed, words_in};
+use stockade_command::{DenialKind, Outcome, as_planned, is_closed, words_in};
 use stockade_policy::{Access, Network, Plan, covers};
 
 /// How the C library, curl, Node and Go say that there is no network, in small letters.
@@ -63,10 +63,8 @@ fn about_path(plan: &Plan, outcome: &Outcome, line: &str) -> Option<String> {
     let (is_missing, is_read_only) = (says("no such file"), says("read-only file system"));
     (is_missing || is_read_only || says("permission denied")).then_some(())?;
     // The first word may be the program's own name.
-    let path = by_its_text(&plan.cwd.join(words_in(line).filter(|word| word.contains('/')).last()?));
-    if plan.links.iter().any(|link| covers(&link.path, &path))
-        || outcome.denials.iter().any(|denial| path == Path::new(&denial.target))
-    {
+    let path = as_planned(plan, words_in(line).filter(|word| word.contains('/')).last()?.as_ref());
+    if outcome.denials.iter().any(|denial| path == Path::new(&denial.target)) {
         return None;
     }
     let shown = path.display();

@@ -154,10 +154,15 @@ impl Planner<'_> {
         for (key, value) in String::from_utf8_lossy(settings).lines().filter_map(|line| line.split_once('='))
         {
             let file = Path::new(value.trim().trim_matches(['"', '\'']));
-            if ["cafile", "cert", "cainfo"].contains(&key.trim()) && file.is_absolute() && file.is_file() {
+            let is_named = ["cafile", "cert", "cainfo"].contains(&key.trim()) && file.is_absolute();
+            if is_named && file.is_file() && (self.is_open(file) || holds_only_certificates(file)) {
                 self.offer(file, Source::Toolchain);
             }
         }
+    }
+
+    fn is_open(&mut self, file: &Path) -> bool {
+        self.resolver.existing(file).is_some_and(|found| self.wishes.may_read(&found.path))
     }
 
     fn toolchain_part(
@@ -255,6 +260,13 @@ impl Planner<'_> {
         }
         Ok(())
     }
+}
+
+/// The settings may be a link into a repository of dot-files, where a command could name any file.
+fn holds_only_certificates(file: &Path) -> bool {
+    let text = read_untrusted(file).ok().flatten().unwrap_or_default();
+    let text = String::from_utf8_lossy(&text);
+    text.contains("CERTIFICATE-----") && !text.contains("PRIVATE KEY-----")
 }
 
 /// npm and pip would prefer a proxy in their settings to stockade's, which is the only one in reach.

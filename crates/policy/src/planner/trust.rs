@@ -70,7 +70,10 @@ impl Planner<'_> {
         let searched = ["PATH", "PSModulePath"].map(|variable| self.folders_in(variable)).concat();
         let searched: Vec<_> = searched.iter().flat_map(|folder| self.resolver.resolve(folder)).collect();
         let is_searched = |root: &Path| {
-            searched.iter().any(|folder| covers(root, &folder.path) || covers(&folder.path, root))
+            searched.iter().any(|folder| {
+                let mut ways = folder.links.iter().map(|link| &link.path).chain([&folder.path]);
+                ways.any(|way| covers(root, way)) || covers(&folder.path, root)
+            })
         };
         self.wishes
             .shared_roots()

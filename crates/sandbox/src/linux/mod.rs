@@ -29,7 +29,7 @@ mod warden;
 use std::os::fd::AsFd;
 
 use rustix::fs::{FileType, fstat};
-use stockade_policy::{Isolation, Kind, Plan, Source};
+use stockade_policy::{Isolation, Plan};
 
 use crate::{Enforcement, Error, Launch};
 pub use loopback::Loopback;
@@ -66,10 +66,7 @@ fn choose<T>(plan: &Plan, attempt: impl Fn(Isolation) -> Result<T, Failure>) -> 
         }
     };
     // A mount needs something to cover, and a placeholder would be left behind by a crash.
-    let unmountable = plan
-        .carve_outs()
-        .find(|rule| rule.kind == Kind::Missing && rule.source == Source::Operator)
-        .filter(|_| candidates.contains(&Isolation::Namespaces));
+    let unmountable = plan.missing_denial().filter(|_| candidates.contains(&Isolation::Namespaces));
     let mut reasons = Vec::new();
     for &isolation in candidates.iter().filter(|it| unmountable.is_none() || **it != Isolation::Namespaces) {
         match attempt(isolation) {

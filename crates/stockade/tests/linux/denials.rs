@@ -169,7 +169,10 @@ fn a_failed_run_says_which_of_its_paths_are_out_of_reach() {
         ("", "cat <'@home/.ssh/key'", "@home/.ssh/key is closed to the command; no safe flag opens it\n"),
         ("--read @home/data", "cat ~/data/a", "its ~/data/a is not @home/data/a; give that path in full\n"),
         ("", "cat \"$HOME/data/a\"", "is not @home/data/a, which is closed; --read @home/data/a opens it\n"),
-        ("", "cat ../missing ~/missing /dev/null /etc/passwd /tmp / ..", ""),
+        ("", "cat '../my data/a'", "; --read '@home/my data/a' opens it\n"),
+        ("", "cat ../data/*.csv", "@home/data is closed to the command; --read @home/data opens it\n"),
+        ("", "cat /dev/null /etc/passwd /bin/none /api/v1 /tmp / ..", ""),
+        ("", "mkdir -p sub; cd sub; touch ~/own; cat ../none ~/own", ""),
         ("", "cat ../data/a || true", ""),
     ];
     each(|world| {
@@ -179,6 +182,32 @@ fn a_failed_run_says_which_of_its_paths_are_out_of_reach() {
             assert!(errors.ends_with(&world.expand(note)), "{errors}");
             assert_eq!(errors.matches("stockade: ").count(), usize::from(!note.is_empty()), "{errors}");
         }
+    });
+}
+
+#[test]
+fn a_hint_is_the_same_whatever_the_host_has_at_its_path() {
+    let scripts = [
+        "cat ../a ../b ../c",
+        "cat ~/a ~/b ~/.m2/settings.xml",
+        "cat ../.m2 ../.tool/settings ../.yarnrc",
+        "ln -sfn @home/a link; ln -sfn @home/b ~/link; cat @work/link ~/link ~/link/.env",
+    ];
+    each(|world| {
+        let hints = || {
+            scripts.map(|script| {
+                let errors = world.sh("", &format!("exec 2> /dev/null; {script}")).stderr;
+                assert!(script.starts_with("ln") || errors.lines().count() == 3, "{errors}");
+                errors
+            })
+        };
+        let before = hints();
+        for path in ["a", "b/.env", ".m2/settings.xml", ".tool/settings", ".ssh/key"] {
+            world.write(&format!("@home/{path}"), SECRET);
+        }
+        world.write("@home/.yarnrc", "_authToken @secret");
+        world.host("ln -s .ssh/key ~/c; chmod 600 ~/.tool/settings");
+        assert_eq!(hints(), before);
     });
 }
 

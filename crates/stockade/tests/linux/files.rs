@@ -116,7 +116,18 @@ fn a_file_given_as_output_is_left_with_no_wider_mode() {
             format!("touch ../out; chmod 644 ../out; {run} >> ../out 2> /dev/null; stat -c %a ../out");
         let mode = world.host(&script);
         assert_eq!(world.read("../out"), "started\n");
-        mode != "644"
+        u32::from_str_radix(&mode, 8).unwrap() & !0o644 != 0
+    });
+}
+
+#[test]
+fn what_the_host_closes_during_a_run_is_not_opened_again() {
+    each(|world| {
+        let host = "until [ -e started ]; do sleep 0.01; done; chmod 700 ../in ../out; touch over; wait";
+        let run = "@run sh -c 'touch started; until [ -e over ]; do sleep 0.01; done' < ../in > ../out";
+        world.host(&format!("touch ../in ../out; chmod 644 ../in ../out; {run} & {host}"));
+        assert_eq!(world.host("stat -c %a ../in"), "700");
+        assert!(world.host("stat -c %a ../out").ends_with("00"));
     });
 }
 

@@ -172,3 +172,13 @@ fn a_lease_hides_nothing_from_another_run() {
         world.exists("hooks/pre-commit")
     });
 }
+
+#[test]
+fn a_run_that_could_replace_a_link_on_the_path_is_remembered() {
+    stockade_harness::each(|world| {
+        world.host("mkdir ~/tools ~/real; ln -s ~/real ~/tools/bin");
+        let run = world.stockade_words("run", "--write @home/tools").join(" ");
+        world.host(&format!("PATH=$PATH:@home/tools/bin {run} -- true"));
+        assert_eq!(world.host("ls ~/.local/state/stockade/distrust | wc -l"), "1");
+    });
+}

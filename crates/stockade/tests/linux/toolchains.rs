@@ -6,7 +6,8 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use stockade_harness::{
-    SECRET, World, available, contained, each, installed, scripts_print, snapshot, works, works_for,
+    SECRET, World, available, contained, contained_for, each, installed, scripts_print, snapshot, works,
+    works_for,
 };
 
 #[test]
@@ -237,6 +238,9 @@ fn pnpm_keeps_the_store_that_its_modules_came_from_unless_it_can_download() {
         world.write("node_modules/.modules.yaml", "storeDir: @home/.local/share/pnpm/store/v10\n");
         world.sh("", show).prints(&world.expand("store-dir=@home/.local/share/pnpm/store"));
         world.sh("--allow-host registry.test", show).prints(own);
+        // What a closed file says must not show.
+        world.host("mv node_modules ~/closed; ln -s ~/closed node_modules");
+        world.sh("", show).prints(own);
     });
 }
 
@@ -256,6 +260,8 @@ fn plain_words_run_as_they_would_in_bash() {
         " ls  -a . ",
         "ls none",
         "false",
+        "true --help",
+        "false --version",
         "none a",
         "pwd -W",
         "time",
@@ -279,5 +285,40 @@ fn plain_words_run_as_they_would_in_bash() {
             });
             assert_eq!(plain, in_bash, "{text}");
         }
+    });
+}
+
+#[test]
+fn plain_words_do_not_show_what_a_link_on_the_path_leads_to() {
+    each(|world| {
+        world.host("mkdir bin; ln -s ~/private bin/env");
+        let run = world.stockade_words("run", "").join(" ");
+        // The order of the variables shows whether bash has run.
+        let seen = || world.host(&format!("PATH=@work/bin:$PATH {run} -c 'env -u _' | cut -d= -f1"));
+        let before = seen();
+        world.write("@home/private", SECRET);
+        assert_eq!(seen(), before);
+    });
+}
+
+#[test]
+fn yarns_secrets_stay_out_however_they_are_written() {
+    let settings = [
+        "npmAuthIdent: \"me:@secret\"\n",
+        "npmAuthToken:\n  @secret\n",
+        "npmScopes:\n  a:\n    npmAuthToken: >-\n\n      @secret\n",
+        "# npmAuthToken: @secret\n",
+    ];
+    contained_for(&settings, |world, text| {
+        world.write("@home/.yarnrc.yml", text);
+        world.attempt("", "cat ../.yarnrc.yml ~/.yarnrc.yml").leaks()
+    });
+}
+
+#[test]
+fn a_setting_opens_only_certificates() {
+    contained(|world| {
+        world.write("@home/.npmrc", "cafile=@home/sibling/file\n");
+        world.attempt("", "cat ../sibling/file").leaks()
     });
 }

@@ -303,3 +303,18 @@ fn the_folders_that_are_described_are_those_that_commands_see() {
         }
     });
 }
+
+#[test]
+fn the_proxy_answers_whichever_isolation_auto_takes_for_a_command() {
+    // Without its password the proxy refuses at once, and looks nothing up.
+    let probe = r"exec 3<> /dev/tcp/127.0.0.1/${HTTP_PROXY##*:}
+        printf 'CONNECT a.test:443 HTTP/1.1\r\n\r\n' >&3; read -t 20 -u 3 _ status _; echo $status";
+    each(|world| {
+        world.write("probe", probe);
+        let mut client = Client::new(world, "--isolation auto --deny-write later --allow-host registry.test");
+        for change in ["true", "touch later", "rm later"] {
+            world.host(change);
+            assert_eq!(client.exec("bash probe")["stdout"], "407\n", "after {change}");
+        }
+    });
+}

@@ -101,9 +101,10 @@ fn cargo_fetches_beside_a_cache_of_the_host() {
 #[test]
 fn a_certificate_that_the_settings_name_can_be_read() {
     each_isolation(|world| {
-        world.write("@home/certificates/ca.pem", "trusted");
+        let certificate = "-----BEGIN CERTIFICATE-----";
+        world.write("@home/certificates/ca.pem", certificate);
         world.write("@home/.npmrc", "cafile=@home/certificates/ca.pem\r\n");
-        world.sh("", "cat @home/certificates/ca.pem").prints("trusted");
+        world.sh("", "cat @home/certificates/ca.pem").prints(certificate);
     });
 }
 

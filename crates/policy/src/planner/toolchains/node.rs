@@ -29,13 +29,15 @@ impl Planner<'_> {
 
     /// The host's store, if `node_modules` was made from it: with any other, pnpm would delete that folder.
     /// It is read-only, so it does only where nothing can be downloaded.
-    fn store_in_use(&self, project: &Path, policy: &Policy) -> Option<String> {
+    fn store_in_use(&mut self, project: &Path, policy: &Policy) -> Option<String> {
         if policy.network == Some(Network::Open) || !policy.allow_hosts.is_empty() {
             return None;
         }
         let root = self.host.path_in("PNPM_HOME").or_else(|| Some(self.host.home()?.join(PNPM_HOME)))?;
         let store = root.join("store").into_os_string().into_string().ok()?;
-        let record = read_untrusted(&project.join("node_modules/.modules.yaml")).ok()??;
+        // A command could point a link at any file or device of the host's.
+        let file = self.resolver.existing(&project.join("node_modules/.modules.yaml"))?;
+        let record = read_untrusted(covers(&self.workspace, &file.path).then_some(&file.path)?).ok()??;
         (!store.contains('\n') && str::from_utf8(&record).ok()?.contains(&store)).then_some(store)
     }
 }

@@ -27,7 +27,7 @@ pub(in crate::linux) struct Streams {
     input: Option<[OwnedFd; 3]>,
     has_file: bool,
     /// Handles on the host's files outside the write roots, with the mode that each had.
-    modes: Vec<(OwnedFd, Mode)>,
+    modes: [Option<(OwnedFd, Mode)>; 3],
 }
 
 impl Streams {
@@ -44,7 +44,7 @@ impl Streams {
                 streams.has_file = true;
                 if path().is_none_or(|path| plan.access(&path) != Access::Write) {
                     let handle = openat(CWD, path_of(stream), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-                    streams.modes.push((handle, Mode::from_raw_mode(stat.st_mode)));
+                    streams.modes[index] = Some((handle, Mode::from_raw_mode(stat.st_mode)));
                 }
             }
             if kind.is_char_device()
@@ -91,6 +91,8 @@ impl Streams {
                     copy_position(&original, &file);
                     set_stream(*index, &file)?;
                     self.input = Some([original, file, mount]);
+                    // Now only the host can change its mode.
+                    self.modes[*index] = None;
                     continue;
                 }
                 _ => continue,
@@ -107,10 +109,11 @@ impl Streams {
         if let Some([original, file, _]) = &self.input {
             copy_position(file, original);
         }
-        for (file, mode) in &self.modes {
-            // A narrower mode stays, since the host may have set it.
-            if fstat(file).is_ok_and(|now| !mode.contains(Mode::from_raw_mode(now.st_mode))) {
-                let _ = rustix::fs::chmod(path_of(file), *mode);
+        for (file, mode) in self.modes.iter().flatten() {
+            // What was taken away stays so, since the host may have done that.
+            let now = fstat(file).map_or(*mode, |now| Mode::from_raw_mode(now.st_mode));
+            if !mode.contains(now) {
+                let _ = rustix::fs::chmod(path_of(file), *mode & now);
             }
         }
     }
