@@ -21,4 +21,13 @@ status=$?
 case " $* " in
 *" -bsau "* | *" -Y sign "*) echo >>"$failures" ;;
 esac
+
+# Before 2.44, git takes no notice when ssh-keygen fails on a tag, and makes it unsigned.
+if [ "${1-} ${2-}" = "-Y sign" ]; then
+    for text; do :; done
+    read -r kind _ <"$text"
+    case "$kind $(git version)" in
+    "object git version 2.3"[4-9].* | "object git version 2.4"[0-3].*) kill $PPID ;;
+    esac
+fi
 exit $status

@@ -101,7 +101,8 @@ fn rerere_copies_no_file_from_outside() {
     contained_for(&["../sibling/file", "link"], |world, name| {
         repository(world, "");
         let script = format!(
-            "ln -s ../sibling/file link; mkdir -p .git/rr-cache/{id}; printf '{id}\\t{name}\\0' > .git/MERGE_RR"
+            "ln -s ../sibling/file link; mkdir -p .git/rr-cache/{id}; touch .git/rr-cache/{id}/preimage
+             printf '{id}\\t{name}\\0' > .git/MERGE_RR"
         );
         world.attempt("", &script);
         world.host("git commit -q --allow-empty -m next");

@@ -49,6 +49,7 @@ fn every_command_that_signs_names_the_grant() {
             repository(world, &format!("{SSH_KEY}; {branches}; {setup}"));
             let (code, outcome) = world.outcome("", script);
             assert_ne!(code, Some(0));
+            assert_eq!(world.host("git tag"), "");
             assert_eq!(denied(&outcome, "sign"), [world.expand("@home/.ssh/key")]);
         }
     });
