@@ -116,7 +116,7 @@ impl<'a> Planner<'a> {
             self.deny(Verb::DenyWrite, executable, Source::Settings);
         }
         self.wishes.check_missing()?;
-        private.distrust = self.newly_distrusted();
+        private.distrust = self.newly_distrusted(policy);
         (private.settings, private.caches) = (self.settings, self.caches);
         let off_limits = self
             .wishes

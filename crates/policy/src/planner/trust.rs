@@ -9,7 +9,7 @@ use super::private::fingerprint;
 use super::toolchains::usual_places;
 use super::{Planner, Verb};
 use crate::resolve::{Resolved, covers};
-use crate::{Link, Source};
+use crate::{Link, Policy, Source};
 
 impl Planner<'_> {
     /// Opens a path for reading by default, if it exists and can be trusted. Returns where it is.
@@ -66,7 +66,7 @@ impl Planner<'_> {
     }
 
     /// The markers for the folders that this run can write, and where later runs look for toolchains or PowerShell.
-    pub(super) fn newly_distrusted(&mut self) -> Vec<PathBuf> {
+    pub(super) fn newly_distrusted(&mut self, policy: &Policy) -> Vec<PathBuf> {
         let searched = ["PATH", "PSModulePath"].map(|variable| self.folders_in(variable)).concat();
         let searched: Vec<_> = searched.iter().flat_map(|folder| self.resolver.resolve(folder)).collect();
         let is_searched = |root: &Path| {
@@ -75,11 +75,20 @@ impl Planner<'_> {
                 ways.any(|way| covers(root, way)) || covers(&folder.path, root)
             })
         };
-        self.wishes
-            .shared_roots()
-            .filter(|root| self.is_watched(root) || is_searched(root))
-            .filter_map(|root| self.distrust_marker(root))
-            .collect()
+        let roots = self.wishes.shared_roots().filter(|root| self.is_watched(root) || is_searched(root));
+        let roots = Vec::from_iter(roots.map(Path::to_owned));
+        roots.iter().filter_map(|root| self.place_for_marker(root, policy)).collect()
+    }
+
+    /// A container may have no home to write in. The search for programs also looks in the state folder in use.
+    fn place_for_marker(&mut self, root: &Path, policy: &Policy) -> Option<PathBuf> {
+        let usual = self.distrust_marker(root);
+        let can_be_made =
+            |marker: &PathBuf| marker.ancestors().find(|it| it.exists()).is_some_and(is_writable);
+        if self.is_watched(root) || usual.as_ref().is_some_and(can_be_made) {
+            return usual;
+        }
+        Some(self.state_dir(policy).ok()?.path.join("distrust").join(fingerprint(root)))
     }
 }
 

@@ -182,3 +182,16 @@ fn a_run_that_could_replace_a_link_on_the_path_is_remembered() {
         assert_eq!(world.host("ls ~/.local/state/stockade/distrust | wc -l"), "1");
     });
 }
+
+#[test]
+fn a_project_on_the_path_needs_no_home() {
+    stockade_harness::each(|world| {
+        let run = world.stockade_words("run", "--state-dir @root/state").join(" ");
+        // Only a folder of another user's is out of reach, and none is for root.
+        let is_closed = world.setting.uid != 0 && world.other_user().is_some();
+        std::fs::create_dir(world.path("@root/other")).unwrap();
+        let state = if is_closed { "@root/state" } else { "@root/other/.local/state/stockade" };
+        world.host(&format!("mkdir bin; HOME=@root/other PATH=@work/bin:$PATH {run} -- true"));
+        assert_eq!(world.host(&format!("ls {state}/distrust | wc -l")), "1");
+    });
+}
