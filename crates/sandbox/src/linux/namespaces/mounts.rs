@@ -83,7 +83,8 @@ impl<'a> Root<'a> {
 
     /// Mounts branches until none is left. None depends on another, so several threads can share the work.
     pub fn mount(&self) -> std::result::Result<(), Failure> {
-        let next = || lock(&self.branches).pop_last();
+        // `/dev`, the largest, comes early, so that neither thread is left alone with it.
+        let next = || lock(&self.branches).pop_first();
         std::iter::from_fn(next).flat_map(|(_, paths)| paths).try_for_each(|path| {
             let node = &self.layout[path.as_os_str()];
             let (mounted, what) = (self.mount_node(path, node), format_args!("mount {}", path.display()));
