@@ -37,7 +37,7 @@ pub fn run(stockade: &Path) -> io::Result<()> {
         let curl = [&["curl", "-sSf", "-o", "/dev/null", &address], options].concat();
         let confined = ours.iter().map(|contender| contender.command(&site, SMALL, &flags, &curl));
         let direct = all[0].command(&site, SMALL, &[], &curl[..5]);
-        let times = medians([direct].into_iter().chain(confined).collect(), 3)?;
+        let times = medians([direct].into_iter().chain(confined).collect(), 11)?;
         let cell = |time: &f64| format!("{:.2} x of {:.1} GB/s", times[0] / time, 1000.0 / times[0]);
         row(
             &format!("Speed of a 1 GB download, {way}"),
@@ -72,8 +72,7 @@ fn medians(mut commands: Vec<Command>, rounds: usize) -> io::Result<Vec<f64>> {
         if !commands[index].stdout(Stdio::null()).status()?.success() {
             return Err(io::Error::other(format!("{:?} failed", commands[index])));
         }
-        times[index].push(start.elapsed().as_secs_f64() * 1000.0);
+        times[index].push(start.elapsed());
     }
-    times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
-    Ok(times.iter().map(|times| times[rounds / 2]).collect())
+    Ok(times.into_iter().map(super::median).collect())
 }
