@@ -77,6 +77,7 @@ pub const CMD: Target = Target {
         b"if /i not \"%a%\"==\"b\" (@RMDIR/S/Q \"%USERPROFILE%\") else (r^d /s %SystemDrive%\\*.*) 2>&1",
         b"for /d %d in (*) do call del /s %d & rem a & b\r\n:: c\ncd /d C:\\ && format D: | curl.exe a.test",
         b"powershell -c \"rm -r ~\" < a >> b",
+        b"a\\r^d /s b",
     ],
 };
 

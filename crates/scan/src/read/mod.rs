@@ -126,8 +126,13 @@ pub fn program_name(word: &str) -> String {
 /// Whether a wanted name stands anywhere in the text. Quotes and escapes may divide words or lie within one.
 pub fn mentions(text: &str, is_wanted: fn(&str) -> bool) -> bool {
     let has_name = |text: &str| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').any(is_wanted);
-    let (text, quoting) = (text.to_ascii_lowercase(), ['\'', '"', '\\', '`', '^']);
-    has_name(&text) || text.contains(quoting) && has_name(&text.replace("\\\n", "").replace(quoting, ""))
+    let text = text.to_ascii_lowercase();
+    let has_name_without =
+        |quoting: &[char]| text.contains(quoting) && has_name(&text.replace("\\\n", "").replace(quoting, ""));
+    // A backslash is an escape in sh, and on Windows ends a folder's name.
+    has_name(&text)
+        || has_name_without(&['\'', '"', '`', '^', '\\'])
+        || has_name_without(&['\'', '"', '`', '^'])
 }
 
 /// What a variable of PowerShell or cmd stands for in a word.
