@@ -87,6 +87,11 @@ impl Plan {
         self.steps().filter(|(rule, around)| rule.access < *around).map(|(rule, _)| rule)
     }
 
+    /// Whether, under `namespaces`, `/tmp` is the private temp folder, and not the host's by the operator's wish.
+    pub fn has_own_tmp(&self) -> bool {
+        !self.rules.iter().any(|rule| rule.path.as_os_str() == "/tmp")
+    }
+
     /// The operator's denial of a path that does not exist, which no mount can enforce.
     pub fn missing_denial(&self) -> Option<&Rule> {
         self.carve_outs().find(|rule| rule.kind == Kind::Missing && rule.source == Source::Operator)

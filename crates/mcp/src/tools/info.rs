@@ -22,8 +22,7 @@ pub fn environment(person: &Person) -> Result<Reply, Stop> {
         .host
         .split_once("ABI ")
         .and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok());
-    let has_own_tmp = enforcement.isolation == Isolation::Namespaces
-        && plan.rules.iter().all(|rule| rule.path != Path::new("/tmp"));
+    let has_own_tmp = enforcement.isolation == Isolation::Namespaces && plan.has_own_tmp();
     let temp = if has_own_tmp { Path::new("/tmp") } else { &plan.private.temp };
     Ok(Reply::of(json!({
         "workspace": plan.workspace.to_string_lossy(),

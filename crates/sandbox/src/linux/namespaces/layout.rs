@@ -41,11 +41,6 @@ pub(super) enum Node<'a> {
     SharedMemory,
 }
 
-/// Whether `/tmp` is the private temp folder, and not the host's by the operator's wish.
-pub(in crate::linux) fn has_own_tmp(plan: &Plan) -> bool {
-    !plan.rules.iter().any(|rule| rule.path.as_os_str() == "/tmp")
-}
-
 /// What every command gets, whatever its plan.
 pub(super) fn bare() -> Layout<'static> {
     let link = |target: &'static str| Node::Link { target: target.as_ref() };
@@ -75,7 +70,7 @@ pub(super) fn of<'a>(plan: &'a Plan, terminal: Option<&'a PathBuf>) -> Layout<'a
     {
         let (source, is_folder) = (rule.path.as_path(), rule.kind == Kind::Folder);
         match rule.access {
-            _ if source == plan.private.temp && has_own_tmp(plan) => {
+            _ if source == plan.private.temp && plan.has_own_tmp() => {
                 layout.insert("/tmp".as_ref(), Node::Temp { source })
             }
             Access::None => layout.insert(source.as_os_str(), Node::Blank { is_folder }),

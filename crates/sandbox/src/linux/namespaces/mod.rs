@@ -22,7 +22,6 @@ use super::loopback::{self, Loopback};
 use super::message::{Failure, Step};
 use super::ruleset::{Abi, CHANGE, READ, TRUNCATE};
 use super::sys::{self, check};
-pub(super) use layout::has_own_tmp;
 pub(super) use lookout::{Lookout, Post, is_read_only};
 use mounter::Mounter;
 use mounts::Root;

@@ -16,9 +16,9 @@ use super::Orders;
 use crate::linux::cgroup::OpenCgroup;
 use crate::linux::job_control::Group;
 use crate::linux::message::{Failure, Step};
+use crate::linux::ruleset;
 use crate::linux::seccomp::{self, Filter, UNTRACED};
 use crate::linux::sys::{self, Signals, check};
-use crate::linux::{namespaces, ruleset};
 
 pub(super) const LISTEN: &str = "get a seccomp listener";
 const FILTER: &str = "install the seccomp filter";
@@ -184,7 +184,7 @@ impl Program {
         };
         let args = [b"sh", name].into_iter().chain(orders.launch.args.iter().map(|arg| arg.as_bytes()));
         let args: Vec<CString> = args.map(CString::new).collect::<Result<_, _>>()?;
-        let is_mounted_at_tmp = !orders.duties.shares_host && namespaces::has_own_tmp(plan);
+        let is_mounted_at_tmp = !orders.duties.shares_host && plan.has_own_tmp();
         let env = plan.env.iter().map(|(name, value)| {
             let value =
                 if is_mounted_at_tmp && *value == plan.private.temp { b"/tmp" } else { value.as_bytes() };

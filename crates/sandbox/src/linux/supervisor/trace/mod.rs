@@ -17,9 +17,9 @@ use super::Denials;
 use super::call::Call;
 use super::locate::real_path;
 use super::sockets::address::Address;
+use crate::linux::listening;
 use crate::linux::refusals::{Attempt, Need};
 use crate::linux::seccomp::{self, Duties};
-use crate::linux::{listening, namespaces};
 pub(super) use calls::need_of_open;
 use calls::{Argument, PATH_CALLS, PEER_CALLS, Want};
 
@@ -132,7 +132,7 @@ impl Tracer {
             Need::Look | Need::Create if is_there() => true,
             _ if self.duties.shares_host => false,
             _ if path.starts_with("/tmp")
-                && namespaces::has_own_tmp(&self.plan)
+                && self.plan.has_own_tmp()
                 && self.plan.rule_for(path).is_none() =>
             {
                 can_be_made() || (is_there() && need.access() == Access::Read) || path == Path::new("/tmp")
